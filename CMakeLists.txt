@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.28)
+project(Graft VERSION 0.1.0 LANGUAGES C CXX)
+
+option(GRAFT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(GRAFT_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(runtime)
+add_subdirectory(schedules)
+add_subdirectory(compiler)
+add_subdirectory(frontends)
+add_subdirectory(cli)
+
+if(GRAFT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

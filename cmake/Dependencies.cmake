@@ -1,0 +1,18 @@
+find_package(absl REQUIRED)
+add_library(graft_abseil INTERFACE)
+target_link_libraries(graft_abseil INTERFACE
+  absl::flat_hash_map absl::flat_hash_set absl::status absl::statusor absl::str_format absl::strings)
+
+find_package(Halide 21.0.0 REQUIRED)
+
+find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
+add_library(graft_llvm INTERFACE)
+target_include_directories(graft_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(graft_llvm INTERFACE LLVM)
+
+find_package(CLI11 REQUIRED)
+find_package(Protobuf REQUIRED)
+
+if(GRAFT_BUILD_TESTS)
+  find_package(GTest REQUIRED)
+endif()

@@ -1,0 +1,7 @@
+add_subdirectory(ir)
+add_subdirectory(eval)
+add_subdirectory(composites/layers)
+add_subdirectory(composites/numerics)
+add_subdirectory(passes)
+add_subdirectory(codegen)
+add_subdirectory(emit)

@@ -1,0 +1,23 @@
+// Runs graphs with plain loops. It folds constants, and is the oracle for
+// compiled code, with which it shares nothing.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/graph.h"
+
+namespace graft {
+
+// Checks the arguments against the parameters, which gives the symbols their values.
+absl::StatusOr<std::vector<Tensor>> Evaluate(const Module& module, const Function& function,
+                                             const std::vector<Tensor>& arguments,
+                                             uint64_t seed = 0);
+
+// Evaluates one op whose attributes have no symbols, and whose regions are closed.
+absl::StatusOr<std::vector<Tensor>> EvaluateOp(const Primitive& primitive,
+                                               const std::vector<Tensor>& operands,
+                                               const std::vector<Block>& regions = {});
+
+}  // namespace graft

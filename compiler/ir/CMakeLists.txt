@@ -1,0 +1,15 @@
+graft_library(graft_ir
+  SOURCES
+    builder.cc
+    dim.cc
+    dim_bounds.cc
+    dtype.cc
+    graph.cc
+    ops.cc
+    primitives.cc
+    rewriter.cc
+    scalar_function.cc
+    tensor.cc
+    tree.cc
+    type_inference.cc
+    verifier.cc)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/graph.h"
+#include "compiler/ir/shape_overrides.h"
+
+namespace graft {
+
+// Replaces symbols of exported functions with the values that the user gave.
+// An override that matches nothing, or contradicts the model, is an error.
+absl::StatusOr<Module> FixDimensions(const Module& module, const ShapeOverrides& overrides);
+
+}  // namespace graft

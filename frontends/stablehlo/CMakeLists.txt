@@ -1,0 +1,1 @@
+graft_library(graft_stablehlo SOURCES import.cc PUBLIC graft_ir)

@@ -1,0 +1,49 @@
+/* What every call into a compiled model needs. Generated headers repeat these
+ * declarations under the same guard, so they stand alone. */
+#ifndef GRAFT_CORE_H_
+#define GRAFT_CORE_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum graft_status {
+  GRAFT_OK = 0,
+  GRAFT_BAD_ARGUMENT = 1,        /* A null pointer, or a tree that does not match. */
+  GRAFT_BAD_DIMENSIONS = 2,      /* Negative, inconsistent or too large. */
+  GRAFT_WORKSPACE_TOO_SMALL = 3, /* The context's workspace_needed says how large. */
+  GRAFT_RESULT_TOO_SMALL = 4,    /* A result whose size depends on data did not fit. */
+  GRAFT_ASSERTION_FAILED = 5,    /* A check inside the model. */
+  GRAFT_BAD_WEIGHTS = 6          /* The weights file is missing, damaged or another model's. */
+} graft_status;
+
+typedef int (*graft_task)(void* context, int index, uint8_t* closure);
+
+/* Threads for a call to use. An application may supply its own. */
+typedef struct graft_pool graft_pool;
+struct graft_pool {
+  /* Runs task(context, i, closure) for each i in [first, first + count), and
+   * returns when all are done. Tasks never fail, and never nest. */
+  void (*parallel_for)(graft_pool* pool, graft_task task, void* context, int first, int count,
+                       uint8_t* closure);
+};
+
+/* Start from all zeros. One call at a time may use a context. */
+typedef struct graft_context {
+  void* workspace; /* Scratch memory, of any alignment. */
+  size_t workspace_size;
+  graft_pool* pool;        /* NULL keeps the call on the calling thread. */
+  const void* weights;     /* For models compiled with external weights. */
+  uint64_t seed;           /* For random ops. */
+  const char* error;       /* After a failure, its cause as a static string. */
+  size_t workspace_needed; /* After GRAFT_WORKSPACE_TOO_SMALL, a size to try next. */
+} graft_context;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* GRAFT_CORE_H_ */

@@ -1,0 +1,1 @@
+graft_library(graft_schedules SOURCES target.cc PRIVATE Halide::Halide)

@@ -1,0 +1,29 @@
+// The machine that code is generated for.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace graft {
+
+struct Target {
+  enum class Arch : uint8_t { kX86_64, kAArch64 };
+
+  std::string name;  // As given to --target.
+  Arch arch = Arch::kX86_64;
+  std::string halide_target;
+  int vector_bytes = 16;
+  int vector_registers = 16;
+
+  // For LLVM. Code outside kernels uses only the architecture's baseline.
+  std::string triple() const {
+    return arch == Arch::kX86_64 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu";
+  }
+};
+
+// `name` is host, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64.
+absl::StatusOr<Target> ParseTarget(const std::string& name);
+
+}  // namespace graft
