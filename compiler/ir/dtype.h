@@ -81,6 +81,9 @@ struct FloatFormat {
   Specials specials;
   // False for f8e8m0, which holds only powers of two, and no zero.
   bool has_sign = true;
+
+  // The pattern of the largest finite value, in a type of at most 32 bits.
+  uint32_t LargestFiniteBits() const;
 };
 FloatFormat FormatOf(DType float_type);
 double LargestFinite(DType float_type);

@@ -20,6 +20,7 @@ Value IntegerScalar(Builder& builder, DType dtype, int64_t value);
 Value ScalarLike(Value like, double value);
 Value Full(Builder& builder, const TensorType& type, double value);
 // The value that leaves an accumulator of a simple combiner unchanged.
+Tensor IdentityTensor(ScalarFn combiner, DType dtype);
 Value IdentityOf(Builder& builder, ScalarFn combiner, DType dtype);
 Value Iota(Builder& builder, const TensorType& type, int axis);
 Value DimValue(Builder& builder, const Dim& dim, DType dtype = DType::kI64);
