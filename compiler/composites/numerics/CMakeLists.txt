@@ -1,0 +1,9 @@
+graft_library(graft_numerics
+  SOURCES
+    fft.cc
+    float_bits.cc
+    linear_algebra.cc
+    random_bits.cc
+    selection.cc
+    special_functions.cc
+  PUBLIC graft_ir)

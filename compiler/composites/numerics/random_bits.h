@@ -18,4 +18,14 @@ std::array<Value, 4> Philox4x32(std::array<Value, 2> key, std::array<Value, 4> c
 std::array<Value, 2> SplitWords(Value x);
 Value JoinWords(const std::array<Value, 2>& words);
 
+enum class BitGenerator : uint8_t { kThreefry, kPhilox };
+
+struct RandomBits {
+  Value state;
+  Value bits;
+};
+// The stream of XLA's RngBitGenerator. `state` is a u64 key followed by a u64 counter,
+// which for Philox may have two words. `type` holds integers of 8 to 64 bits.
+RandomBits GenerateBits(BitGenerator generator, Value state, const TensorType& type);
+
 }  // namespace graft

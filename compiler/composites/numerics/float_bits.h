@@ -1,0 +1,22 @@
+// Functions of the bit patterns of floats.
+#pragma once
+
+#include "compiler/ir/graph.h"
+
+namespace graft {
+
+// Converts a float narrower than f32 to f32, and leaves other types alone.
+Value WidenNarrowFloat(Value x);
+
+// Integers that order as floats do in IEEE 754's total order:
+// -NaN < -inf < -0 < +0 < +inf < +NaN. Other types are their own keys.
+Value TotalOrderKey(Value x);
+
+// Rounds to a float format with these fields, ties to even, and keeps the type.
+// What would be subnormal there becomes zero.
+Value ReducePrecision(Value x, int exponent_bits, int mantissa_bits);
+
+// The next value after `x` in the direction of `toward`.
+Value NextAfter(Value x, Value toward);
+
+}  // namespace graft

@@ -1,0 +1,24 @@
+// Picking elements by comparing them.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace graft {
+
+using ScalarPairFn = std::function<Value(Value, Value)>;
+
+// The gradient of pooling. Each window of `operand` picks one element, going through
+// them in order with keeps_first(picked, next). The window's element of `source` is
+// then combined into that place of a tensor filled with `initial`.
+Value SelectAndScatter(Value operand, Value source, Value initial, const Extents& sizes,
+                       const std::vector<WindowAxis>& window, const ScalarPairFn& keeps_first,
+                       const ScalarPairFn& combine);
+
+// The `count` largest elements along `axis` in total order, and their i32 indices.
+// Of equal elements the earlier comes first.
+Values LargestInTotalOrder(Value x, int axis, const Dim& count);
+
+}  // namespace graft

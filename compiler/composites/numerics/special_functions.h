@@ -1,0 +1,19 @@
+// Special functions of real floats, elementwise.
+#pragma once
+
+#include "compiler/ir/graph.h"
+
+namespace graft {
+
+// The logarithm of the gamma function's magnitude.
+Value LogGamma(Value x);
+Value Digamma(Value x);
+// Hurwitz's zeta function: the sum of (q + k)^-s over k = 0, 1, ...
+Value Zeta(Value s, Value q);
+// The n-th derivative of digamma.
+Value Polygamma(Value n, Value x);
+Value InverseErf(Value x);
+// exp(-|x|) times the modified Bessel function of order one.
+Value BesselI1e(Value x);
+
+}  // namespace graft
