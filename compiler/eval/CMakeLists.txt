@@ -1,0 +1,13 @@
+graft_library(graft_eval
+  SOURCES
+    contraction.cc
+    elementwise.cc
+    evaluator.cc
+    known_values.cc
+    movement.cc
+    reduction.cc
+    symbolic_element.cc
+  PUBLIC graft_ir)
+
+# Whole weight tensors pass through these loops.
+set_source_files_properties(contraction.cc elementwise.cc movement.cc PROPERTIES COMPILE_OPTIONS -O2)

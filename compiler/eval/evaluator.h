@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -19,5 +20,12 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Module& module, const Functio
 absl::StatusOr<std::vector<Tensor>> EvaluateOp(const Primitive& primitive,
                                                const std::vector<Tensor>& operands,
                                                const std::vector<Block>& regions = {});
+
+// Evaluates one op of a graph, where `input` gives its operands and the values that
+// its regions capture. Takes about one from `work_left` for each scalar operation,
+// and fails if that runs out, or if the op needs a symbol, the seed or a callee.
+absl::StatusOr<std::vector<Tensor>> EvaluateWithBudget(const Op& op,
+                                                       const std::function<Tensor(Value)>& input,
+                                                       int64_t& work_left);
 
 }  // namespace graft

@@ -24,6 +24,8 @@ class KnownValues {
 
   // The row-major elements of a small integer or bool tensor of fixed shape, if
   // each is a function of the symbols alone. False is 0, and true is 1.
+  // As the exporters of models do, this takes sizes not to overflow a type of 32
+  // bits or more, to be exact in f32, and not to be divided by zero.
   std::optional<std::vector<Dim>> DimsOf(Value value);
 
  private:
