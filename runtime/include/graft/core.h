@@ -17,7 +17,8 @@ typedef enum graft_status {
   GRAFT_WORKSPACE_TOO_SMALL = 3, /* The context's workspace_needed says how large. */
   GRAFT_RESULT_TOO_SMALL = 4,    /* A result whose size depends on data did not fit. */
   GRAFT_ASSERTION_FAILED = 5,    /* A check inside the model. */
-  GRAFT_BAD_WEIGHTS = 6          /* The weights file is missing, damaged or another model's. */
+  GRAFT_BAD_WEIGHTS = 6,         /* The weights file is missing, damaged or another model's. */
+  GRAFT_OUT_OF_MEMORY = 7        /* Only from a graft_runner. */
 } graft_status;
 
 typedef int (*graft_task)(void* context, int index, uint8_t* closure);
@@ -41,6 +42,19 @@ typedef struct graft_context {
   const char* error;       /* After a failure, its cause as a static string. */
   size_t workspace_needed; /* After GRAFT_WORKSPACE_TOO_SMALL, a size to try next. */
 } graft_context;
+
+/* A model's descriptor, which <graft/model.h> defines. */
+typedef struct graft_model graft_model;
+
+const char* graft_status_text(graft_status status);
+
+/* `threads` counts the caller; 0 means the CPUs that the process may use. NULL on failure. */
+graft_pool* graft_pool_create(int threads);
+void graft_pool_destroy(graft_pool* pool);
+
+/* Maps an external weights file to context->weights, which other contexts may copy. */
+graft_status graft_weights_open(const graft_model* model, const char* path, graft_context* context);
+void graft_weights_close(graft_context* context);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,49 @@
+#include "runtime/program/describe.h"
+
+static void describe_node(FILE* file, const graft_function* function, const graft_tree* tree,
+                          const graft_node* node, int indent);
+
+static void describe_children(FILE* file, const graft_function* function, const graft_tree* tree,
+                              const graft_node* node, int indent) {
+  for (int32_t i = 0; i < node->child_count; ++i) {
+    const graft_node* child = &node->children[i];
+    if (child->key != NULL) {
+      fprintf(file, "%*s%s: ", indent, "", child->key);
+    } else {
+      fprintf(file, "%*s%d: ", indent, "", i);
+    }
+    describe_node(file, function, tree, child, indent);
+  }
+}
+
+static void describe_node(FILE* file, const graft_function* function, const graft_tree* tree,
+                          const graft_node* node, int indent) {
+  static const char* const kKinds[] = {"", "none", "tuple", "list", "dict", "named tuple"};
+  if (node->kind == GRAFT_LEAF) {
+    const graft_leaf* leaf = &tree->leaves[node->first_leaf];
+    fputs(leaf->type, file);
+    if (indent > 4) fprintf(file, "  (%s)", leaf->path);
+    if (leaf->donor >= 0) {
+      fprintf(file, "  may share the buffer of %s", function->arguments->leaves[leaf->donor].path);
+    }
+  } else {
+    if (node->kind != GRAFT_NONE && node->child_count == 0) fputs("empty ", file);
+    fputs(kKinds[node->kind], file);
+    if (node->type_name != NULL) fprintf(file, " %s", node->type_name);
+  }
+  fputc('\n', file);
+  describe_children(file, function, tree, node, indent + 2);
+}
+
+void graft_describe_function(FILE* file, const graft_function* function) {
+  fprintf(file, "function %s\n", function->name);
+  for (int32_t dim = 0; dim < function->dim_count; ++dim) {
+    fprintf(file, "%s%s", dim == 0 ? "  dimensions: " : ", ", function->dim_names[dim]);
+  }
+  if (function->dim_count > 0) fputc('\n', file);
+  const graft_node* arguments = function->arguments->nodes;
+  fprintf(file, "  arguments:%s\n", arguments->child_count == 0 ? " none" : "");
+  describe_children(file, function, function->arguments, arguments, 4);
+  fputs("  result: ", file);
+  describe_node(file, function, function->result, function->result->nodes, 2);
+}

@@ -1,0 +1,310 @@
+#include "runtime/program/program.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "runtime/program/describe.h"
+#include "runtime/program/inputs.h"
+#include "runtime/program/json.h"
+#include "runtime/program/numpy.h"
+#include "runtime/src/message.h"
+
+enum { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
+
+static const char kUsage[] =
+    "usage: %s [--function NAME] [INPUT...] [-o OUT.npz] [options]\n"
+    "\n"
+    "INPUT is one .npy for each leaf, one .npz keyed by leaf path, or JSON: a file,\n"
+    "- or the text itself, as an array of arguments or an object keyed by their names.\n"
+    "\n"
+    "  --function NAME  the function to call, where there are several\n"
+    "  -o OUT.npz       write the result's leaves there, instead of printing JSON\n"
+    "  --threads N      by default, the CPUs that the process may use\n"
+    "  --seed N         for random ops and for --bench's inputs\n"
+    "  --describe       print the functions and their trees\n"
+    "  --bench          time the call, on seeded values if there is no INPUT\n"
+    "  --runs N         how many calls --bench times; by default, a second's worth\n"
+    "  --dim NAME=N     a dynamic dimension of --bench's seeded values; by default 1\n"
+    "  --weights FILE   external weights; by default, the file beside the program\n";
+
+typedef struct options {
+  const char *function, *output, *weights;
+  uint64_t threads, seed, runs;
+  bool help, describe, bench;
+  const char **inputs, **dims;
+  int input_count, dim_count;
+} options;
+
+typedef struct program {
+  const graft_model* model;
+  const graft_function* function;
+  options options;
+  graft_job job;
+  graft_context context;
+  graft_runner* runner;
+} program;
+
+/* The command line. */
+
+static bool parse_number(graft_job* job, const char* option, const char* text, uint64_t low,
+                         uint64_t high, uint64_t* number) {
+  char* end;
+  errno = 0;
+  *number = strtoull(text, &end, 10);
+  return (isdigit((unsigned char)*text) && *end == '\0' && errno == 0 && *number >= low &&
+          *number <= high) ||
+         graft_fail(job, "%s takes a whole number from %llu to %llu, not \"%s\"", option,
+                    (unsigned long long)low, (unsigned long long)high, text);
+}
+
+/* Whether `word` is `name`, alone or followed by "=" and a value. */
+static bool is_option(const char* word, const char* name) {
+  const size_t length = strlen(name);
+  return strncmp(word, name, length) == 0 && (word[length] == '\0' || word[length] == '=');
+}
+
+static bool parse_valued_option(graft_job* job, const char* word, const char* value, options* to) {
+  const char** text = NULL;
+  if (is_option(word, "--function")) text = &to->function;
+  if (is_option(word, "-o") || is_option(word, "--output")) text = &to->output;
+  if (is_option(word, "--weights")) text = &to->weights;
+  if (is_option(word, "--dim")) text = &to->dims[to->dim_count++];
+  if (text != NULL) {
+    *text = value;
+    return value != NULL || graft_fail(job, "%s needs a value", word);
+  }
+  if (value == NULL) value = "";
+  if (is_option(word, "--threads"))
+    return parse_number(job, "--threads", value, 1, 1024, &to->threads);
+  if (is_option(word, "--seed"))
+    return parse_number(job, "--seed", value, 0, UINT64_MAX, &to->seed);
+  if (is_option(word, "--runs")) return parse_number(job, "--runs", value, 1, 100000000, &to->runs);
+  return graft_fail(job, "unknown option %s", word);
+}
+
+static bool parse_options(graft_job* job, int argc, const char* const* argv, options* to) {
+  to->inputs = graft_allocate(job, argc, sizeof(char*));
+  to->dims = graft_allocate(job, argc, sizeof(char*));
+  if (to->inputs == NULL || to->dims == NULL) return false;
+  bool only_inputs = false;
+  for (int i = 1; i < argc; ++i) {
+    const char* word = argv[i];
+    if (only_inputs || word[0] != '-' || word[1] == '\0') {
+      to->inputs[to->input_count++] = word;
+    } else if (strcmp(word, "--") == 0) {
+      only_inputs = true;
+    } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+      to->help = true;
+    } else if (strcmp(word, "--describe") == 0) {
+      to->describe = true;
+    } else if (strcmp(word, "--bench") == 0) {
+      to->bench = true;
+    } else {
+      const char* equals = strchr(word, '=');
+      const char* value = equals != NULL ? equals + 1 : ++i < argc ? argv[i] : NULL;
+      if (!parse_valued_option(job, word, value, to)) return false;
+    }
+  }
+  if (to->dim_count > 0 && (!to->bench || to->input_count > 0)) {
+    return graft_fail(
+        job, "--dim is for --bench without INPUT; otherwise the inputs give the dimensions");
+  }
+  return to->runs == 0 || to->bench || graft_fail(job, "--runs is for --bench");
+}
+
+static bool choose_function(program* self) {
+  const char* name = self->options.function;
+  self->function = graft_find_function(self->model, name);
+  if (self->function != NULL) return true;
+  if (name != NULL) {
+    graft_fail(&self->job, "there is no function \"%s\"", name);
+  } else {
+    graft_fail(&self->job, "choose a function with --function");
+  }
+  for (int32_t i = 0; i < self->model->function_count; ++i) {
+    graft_message_add(&self->job.error, "%s%s", i == 0 ? "; the functions are " : ", ",
+                      self->model->functions[i]->name);
+  }
+  return false;
+}
+
+/* The dimensions of seeded inputs. */
+static int64_t* choose_dims(program* self) {
+  const graft_function* function = self->function;
+  int64_t* dims = graft_allocate(&self->job, function->dim_count, sizeof(int64_t));
+  if (dims == NULL) return NULL;
+  for (int32_t dim = 0; dim < function->dim_count; ++dim) dims[dim] = -1;
+  for (int i = 0; i < self->options.dim_count; ++i) {
+    const char* setting = self->options.dims[i];
+    const char* equals = strrchr(setting, '=');
+    int32_t dim = 0;
+    while (dim < function->dim_count && !(equals == setting + strlen(function->dim_names[dim]) &&
+                                          is_option(setting, function->dim_names[dim]))) {
+      ++dim;
+    }
+    if (dim == function->dim_count) {
+      graft_fail(&self->job, "--dim %s is not NAME=N for a dimension that --describe lists",
+                 setting);
+      return NULL;
+    }
+    uint64_t size;
+    if (!parse_number(&self->job, "--dim", equals + 1, 0, INT32_MAX, &size)) return NULL;
+    dims[dim] = (int64_t)size;
+  }
+  for (int32_t dim = 0; dim < function->dim_count; ++dim) {
+    if (dims[dim] >= 0) continue;
+    dims[dim] = 1;
+    fprintf(stderr, "note: timing with %s = 1; --dim sets it\n", function->dim_names[dim]);
+  }
+  return dims;
+}
+
+/* The call. */
+
+static bool open_weights(program* self) {
+  const char* name = self->model->weights_file;
+  const char* path = self->options.weights;
+  if (name == NULL) {
+    return path == NULL || graft_fail(&self->job, "--weights: this program holds its own weights");
+  }
+  char beside[2 * PATH_MAX] = {0};
+  if (path == NULL) {
+    /* Try the program's own name first, in case both files were renamed. */
+    const ssize_t length = readlink("/proc/self/exe", beside, PATH_MAX);
+    if (length > 0) strcpy(beside + length, ".weights");
+    if (access(beside, F_OK) != 0) {
+      char* slash = strrchr(beside, '/');
+      snprintf(slash != NULL ? slash + 1 : beside, PATH_MAX, "%s", name);
+    }
+    path = beside;
+  }
+  return graft_weights_open(self->model, path, &self->context) == GRAFT_OK ||
+         graft_fail(&self->job, "%s: %s", path, self->context.error);
+}
+
+static bool call(program* self) {
+  return graft_runner_run(self->runner, &self->context, &self->job.error) == GRAFT_OK;
+}
+
+static double milliseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+}
+
+static int compare_times(const void* a, const void* b) {
+  return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b);
+}
+
+static bool bench(program* self) {
+  enum { kWarmUpMs = 100, kBudgetMs = 1000, kFewestRuns = 5, kMostRuns = 100000 };
+  const size_t asked = self->options.runs;
+  const size_t most = asked > 0 ? asked : kMostRuns;
+  double* times = graft_allocate(&self->job, most, sizeof(double));
+  if (times == NULL) return false;
+  const double warm = milliseconds() + kWarmUpMs;
+  do {
+    if (!call(self)) return false;
+  } while (milliseconds() < warm);
+
+  size_t runs = 0;
+  for (double spent = 0; runs < most && (asked > 0 || runs < kFewestRuns || spent < kBudgetMs);) {
+    const double start = milliseconds();
+    if (!call(self)) return false;
+    spent += times[runs++] = milliseconds() - start;
+  }
+  qsort(times, runs, sizeof(double), compare_times);
+  printf("{\"median_ms\": %.6g, \"min_ms\": %.6g, \"runs\": %zu}\n",
+         (times[(runs - 1) / 2] + times[runs / 2]) / 2, times[0], runs);
+  return true;
+}
+
+/* `dims` is NULL unless the inputs are to be seeded. */
+static bool run_function(program* self, const int64_t* dims) {
+  graft_job* job = &self->job;
+  const options* given = &self->options;
+  const graft_function* function = self->function;
+  graft_tensor* arguments = graft_allocate(job, function->arguments->leaf_count, sizeof *arguments);
+  if (arguments == NULL || !open_weights(self)) return false;
+  if (dims != NULL
+          ? !graft_make_inputs(job, function, dims, given->seed, arguments)
+          : !graft_read_inputs(job, function, given->inputs, given->input_count, arguments)) {
+    return false;
+  }
+  self->runner = graft_runner_create(function);
+  if (self->runner == NULL) return graft_fail(job, "out of memory");
+  if (graft_runner_bind(self->runner, arguments, &job->error) != GRAFT_OK) return false;
+
+  self->context.seed = given->seed;
+  if (given->threads != 1) {
+    self->context.pool = graft_pool_create((int)given->threads);
+    if (self->context.pool == NULL && given->threads > 0) {
+      return graft_fail(job, "cannot start %d threads", (int)given->threads);
+    }
+  }
+  if (!(given->bench ? bench(self) : call(self))) return false;
+
+  const graft_tensor* results = graft_runner_results(self->runner);
+  if (given->output != NULL) return graft_write_npz(job, given->output, function->result, results);
+  if (!given->bench) graft_write_json(stdout, function->result, results);
+  return true;
+}
+
+static int run_program(program* self, const char* name, int argc, const char* const* argv) {
+  const options* given = &self->options;
+  if (!parse_options(&self->job, argc, argv, &self->options)) return kBadUsage;
+  if (given->help) {
+    printf(kUsage, name);
+    return kSuccess;
+  }
+  if (given->describe && given->function == NULL) {
+    for (int32_t i = 0; i < self->model->function_count; ++i) {
+      graft_describe_function(stdout, self->model->functions[i]);
+    }
+    return kSuccess;
+  }
+  if (!choose_function(self)) return kBadUsage;
+  if (given->describe) {
+    graft_describe_function(stdout, self->function);
+    return kSuccess;
+  }
+
+  const graft_tree* arguments = self->function->arguments;
+  const int64_t* dims = NULL;
+  if (given->input_count == 0 && given->bench) {
+    dims = choose_dims(self);
+    if (dims == NULL) return kBadUsage;
+  } else if (given->input_count == 0 && arguments->leaf_count > 0) {
+    graft_fail(&self->job, "no INPUT for %s: %s%s", arguments->leaves[0].path,
+               arguments->leaves[0].type, arguments->leaf_count > 1 ? " and the other leaves" : "");
+    return kBadUsage;
+  }
+  return run_function(self, dims) ? kSuccess : kFailure;
+}
+
+int graft_program_main(const graft_model* model, int argc, const char* const* argv) {
+  const char* name = argc > 0 ? argv[0] : model->name;
+  if (strrchr(name, '/') != NULL) name = strrchr(name, '/') + 1;
+  signal(SIGXFSZ, SIG_IGN); /* A write past the file size limit then fails like any other. */
+
+  program self = {model};
+  int status = run_program(&self, name, argc, argv);
+  if ((fflush(stdout) != 0 || ferror(stdout)) && status == kSuccess) {
+    graft_fail(&self.job, "standard output: %s", strerror(errno));
+    status = kFailure;
+  }
+  if (status != kSuccess) fprintf(stderr, "%s: %s\n", name, self.job.error.text);
+  if (status == kBadUsage)
+    fprintf(stderr, "--help lists the options, and --describe the inputs.\n");
+  graft_runner_destroy(self.runner);
+  graft_pool_destroy(self.context.pool);
+  graft_weights_close(&self.context);
+  graft_job_finish(&self.job);
+  return status;
+}

@@ -1,0 +1,254 @@
+/* A thread pool for loops that last microseconds.
+ *
+ * A loop's indices are cut into one contiguous share for each thread, so that a
+ * thread meets the same data from one kernel to the next. A thread takes from the
+ * front of its own share, then from the backs of the others. The caller waits for
+ * tasks, not for threads, so a worker that is asleep or descheduled costs nothing
+ * but its help. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "graft/core.h"
+
+enum { kMostThreads = 1024, kSpinNanoseconds = 1000000, kPausesPerYield = 1024 };
+
+/* Two cache lines, since CPUs fetch them in pairs. */
+#define OWN_LINES __attribute__((aligned(128)))
+
+typedef struct thread_pool thread_pool;
+
+/* All that a thread needs to start a task lies in the cache line that it spins on. */
+typedef struct OWN_LINES share {
+  uint64_t range; /* The unclaimed indices: the first in the low half, the end in the high. */
+  /* Read only after claiming an index, which keeps the loop from ending meanwhile. */
+  graft_task task;
+  void* context;
+  uint8_t* closure;
+  int first;
+
+  bool asleep;
+  bool stop;
+  thread_pool* pool;
+  sem_t wake;
+  pthread_t thread;
+} share;
+
+struct thread_pool {
+  graft_pool interface;
+  int thread_count;
+  OWN_LINES bool busy;
+  bool any_asleep;
+  OWN_LINES int unfinished;
+  share shares[]; /* The first is the caller's. */
+};
+
+static void pause_briefly(void) {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("isb");
+#endif
+}
+
+static bool is_empty(uint64_t range) { return (uint32_t)range == range >> 32; }
+
+/* Runs tasks from one end of a share until it is empty. Returns how many. */
+static int drain(share* from, bool from_back) {
+  int done = 0;
+  uint64_t range = __atomic_load_n(&from->range, __ATOMIC_RELAXED);
+  while (!is_empty(range)) {
+    const uint64_t rest = from_back ? range - ((uint64_t)1 << 32) : range + 1;
+    if (!__atomic_compare_exchange_n(&from->range, &range, rest, true, __ATOMIC_ACQUIRE,
+                                     __ATOMIC_RELAXED)) {
+      continue;
+    }
+    const int index = (int)(from_back ? rest >> 32 : (uint32_t)range);
+    from->task(from->context, from->first + index, from->closure);
+    ++done;
+    range = __atomic_load_n(&from->range, __ATOMIC_RELAXED);
+  }
+  return done;
+}
+
+/* Returns how many tasks this thread ran. */
+static int take_part(thread_pool* pool, share* own) {
+  share* const end = pool->shares + pool->thread_count;
+  int done = drain(own, false);
+  for (share* other = own + 1; other != end; ++other) done += drain(other, true);
+  for (share* other = pool->shares; other != own; ++other) done += drain(other, true);
+  return done;
+}
+
+static bool is_wanted(share* own) {
+  return !is_empty(__atomic_load_n(&own->range, __ATOMIC_RELAXED)) ||
+         __atomic_load_n(&own->stop, __ATOMIC_RELAXED);
+}
+
+static int64_t nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static bool spin_until_wanted(share* own) {
+  for (int64_t deadline = 0;;) {
+    for (int i = 0; i < kPausesPerYield; ++i) {
+      if (is_wanted(own)) return true;
+      pause_briefly();
+    }
+    const int64_t now = nanoseconds();
+    if (deadline == 0) deadline = now + kSpinNanoseconds;
+    if (now >= deadline) return false;
+    sched_yield();
+  }
+}
+
+/* The exchanges on any_asleep order this against wake_sleepers: either the caller
+ * sees the sleeper, or the sleeper sees the work. A spare wake-up does no harm. */
+static void sleep_unless_wanted(share* own) {
+  __atomic_store_n(&own->asleep, true, __ATOMIC_RELAXED);
+  (void)__atomic_exchange_n(&own->pool->any_asleep, true, __ATOMIC_ACQ_REL);
+  if (!is_wanted(own)) sem_wait(&own->wake);
+  __atomic_store_n(&own->asleep, false, __ATOMIC_RELAXED);
+}
+
+/* Semaphores, unlike a mutex and condition, never make the waker wait for a worker. */
+static void wake_sleepers(thread_pool* pool) {
+  if (!__atomic_exchange_n(&pool->any_asleep, false, __ATOMIC_ACQ_REL)) return;
+  for (int i = 1; i < pool->thread_count; ++i) {
+    share* worker = &pool->shares[i];
+    if (__atomic_exchange_n(&worker->asleep, false, __ATOMIC_RELAXED)) sem_post(&worker->wake);
+  }
+}
+
+static void* work(void* argument) {
+  share* own = argument;
+  while (!__atomic_load_n(&own->stop, __ATOMIC_RELAXED)) {
+    if (!spin_until_wanted(own)) {
+      sleep_unless_wanted(own);
+      continue;
+    }
+    const int done = take_part(own->pool, own);
+    if (done > 0) __atomic_fetch_sub(&own->pool->unfinished, done, __ATOMIC_RELEASE);
+  }
+  return NULL;
+}
+
+static void parallel_for(graft_pool* interface, graft_task task, void* context, int first,
+                         int count, uint8_t* closure) {
+  thread_pool* pool = (thread_pool*)interface;
+  if (count <= 1 || pool->thread_count == 1 ||
+      __atomic_exchange_n(&pool->busy, true, __ATOMIC_ACQUIRE)) {
+    for (int i = 0; i < count; ++i) task(context, first + i, closure);
+    return;
+  }
+
+  __atomic_store_n(&pool->unfinished, count, __ATOMIC_RELAXED);
+  const int each = count / pool->thread_count;
+  const int longer = count % pool->thread_count;
+  uint64_t begin = 0;
+  for (int i = 0; i < pool->thread_count && i < count; ++i) {
+    share* to = &pool->shares[i];
+    const uint64_t end = begin + each + (i < longer);
+    to->task = task;
+    to->context = context;
+    to->closure = closure;
+    to->first = first;
+    __atomic_store_n(&to->range, end << 32 | begin, __ATOMIC_RELEASE);
+    begin = end;
+  }
+  wake_sleepers(pool);
+
+  /* The caller's own tasks are never subtracted, so the count falls to theirs. */
+  const int done = take_part(pool, &pool->shares[0]);
+  for (unsigned spins = 1; __atomic_load_n(&pool->unfinished, __ATOMIC_ACQUIRE) != done; ++spins) {
+    pause_briefly();
+    if (spins % kPausesPerYield == 0) sched_yield();
+  }
+  __atomic_store_n(&pool->busy, false, __ATOMIC_RELEASE);
+}
+
+/* Reads up to two numbers from a small file. One that is not there is 0. */
+static void read_numbers(const char* path, long numbers[2]) {
+  char text[64] = {0};
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file >= 0) {
+    if (read(file, text, sizeof text - 1) < 0) text[0] = '\0';
+    close(file);
+  }
+  char* rest = text;
+  numbers[0] = strtol(rest, &rest, 10);
+  numbers[1] = strtol(rest, &rest, 10);
+}
+
+/* The affinity mask, held to a container's CPU quota. */
+static int usable_cpus(void) {
+  cpu_set_t mask;
+  long cpus = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask)
+                                                            : sysconf(_SC_NPROCESSORS_ONLN);
+  long limit[2];
+  read_numbers("/sys/fs/cgroup/cpu.max", limit);
+  long quota = limit[0];
+  long period = limit[1];
+  if (quota <= 0) {
+    read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", limit);
+    quota = limit[0];
+    read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", limit);
+    period = limit[0];
+  }
+  if (quota > 0 && period > 0 && quota < cpus * period) cpus = (quota + period - 1) / period;
+  return cpus > 1 ? (int)cpus : 1;
+}
+
+static void stop_workers(thread_pool* pool, int started_end) {
+  for (int i = 1; i < started_end; ++i) {
+    __atomic_store_n(&pool->shares[i].stop, true, __ATOMIC_RELAXED);
+    sem_post(&pool->shares[i].wake);
+  }
+  for (int i = 1; i < started_end; ++i) {
+    pthread_join(pool->shares[i].thread, NULL);
+    sem_destroy(&pool->shares[i].wake);
+  }
+  free(pool);
+}
+
+graft_pool* graft_pool_create(int threads) {
+  if (threads < 0) return NULL;
+  if (threads == 0) threads = usable_cpus();
+  if (threads > kMostThreads) threads = kMostThreads;
+  const size_t size = sizeof(thread_pool) + (size_t)threads * sizeof(share);
+  void* memory = NULL;
+  if (posix_memalign(&memory, __alignof__(thread_pool), size) != 0) return NULL;
+  thread_pool* pool = memset(memory, 0, size);
+  pool->interface.parallel_for = parallel_for;
+  pool->thread_count = threads;
+
+  /* Workers inherit this mask, which leaves signals to the application's own threads. */
+  sigset_t all, previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  int started_end = 1;
+  for (; started_end < threads; ++started_end) {
+    share* worker = &pool->shares[started_end];
+    worker->pool = pool;
+    sem_init(&worker->wake, 0, 0);
+    if (pthread_create(&worker->thread, NULL, work, worker) != 0) break;
+  }
+  pthread_sigmask(SIG_SETMASK, &previous, NULL);
+  if (started_end == threads) return &pool->interface;
+  stop_workers(pool, started_end);
+  return NULL;
+}
+
+void graft_pool_destroy(graft_pool* interface) {
+  thread_pool* pool = (thread_pool*)interface;
+  if (pool != NULL) stop_workers(pool, pool->thread_count);
+}
