@@ -6,7 +6,8 @@
 
 namespace graft {
 
-// Writes `.graft` text that parses back to an equal module.
+// Writes `.graft` text that parses back to the same graph, except that scalar and
+// splat constants are repeated wherever they are used.
 std::string PrintGraftText(const Module& module);
 
 }  // namespace graft

@@ -1,0 +1,623 @@
+#include "frontends/text/parser.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/numbers.h"
+#include "compiler/ir/limits.h"
+#include "compiler/ir/ops.h"
+#include "compiler/ir/verifier.h"
+#include "compiler/support/overloaded.h"
+#include "compiler/support/status_macros.h"
+#include "frontends/text/attributes.h"
+#include "frontends/text/literals.h"
+#include "frontends/text/scanner.h"
+
+namespace graft {
+namespace text {
+namespace {
+
+using Kind = Tree::Kind;
+
+// A tree with its leaves in it.
+struct Node {
+  Kind kind = Kind::kLeaf;
+  std::string type_name;
+  std::vector<Node> children;
+  // For containers with keys, each child's place in `children`.
+  std::map<std::string, size_t> places;
+
+  TensorType type;  // Of an argument's leaf, until it has a value.
+  Value value;
+  int leaf_index = 0;
+};
+
+// Numbers the leaves, appends them to `leaves`, and returns the structure.
+Tree Flatten(Node& node, std::vector<Node*>& leaves) {
+  Tree tree{node.kind, {}, std::vector<std::string>(node.places.size()), node.type_name};
+  for (const auto& [key, place] : node.places) tree.keys[place] = key;
+  if (node.kind == Kind::kLeaf) {
+    node.leaf_index = static_cast<int>(leaves.size());
+    leaves.push_back(&node);
+  }
+  for (Node& child : node.children) tree.children.push_back(Flatten(child, leaves));
+  return tree;
+}
+
+void AppendLeaves(const Node& node, Values& values) {
+  if (node.kind == Kind::kLeaf) values.push_back(node.value);
+  for (const Node& child : node.children) AppendLeaves(child, values);
+}
+
+void SortByKey(Node& dict) {
+  std::vector<Node> sorted;
+  for (auto& [key, place] : dict.places) {
+    sorted.push_back(std::move(dict.children[place]));
+    place = sorted.size() - 1;
+  }
+  dict.children = std::move(sorted);
+}
+
+// Two spellings of one compound size need not have the same normal form.
+bool Agrees(const TensorType& stated, const TensorType& inferred) {
+  const auto is_compound = [](const Dim& dim) { return !dim.is_constant() && !dim.AsSymbol(); };
+  return stated.dtype == inferred.dtype &&
+         std::ranges::equal(stated.shape, inferred.shape, [&](const Dim& a, const Dim& b) {
+           return a == b || (is_compound(a) && is_compound(b) && !ProvablyDifferent(a, b));
+         });
+}
+
+// The result types of `callee`, in terms of the sizes of `operands`.
+std::vector<TensorType> ResultsOfCall(const Function& callee, const Values& operands) {
+  std::map<std::string, Dim> sizes;
+  for (size_t i = 0; i < std::min(operands.size(), callee.body.parameters.size()); ++i) {
+    const Shape& shape = callee.body.parameters[i].shape();
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (const std::string* symbol = shape[axis].AsSymbol()) {
+        sizes.emplace(*symbol, operands[i].dim(static_cast<int>(axis)));
+      }
+    }
+  }
+  std::vector<TensorType> types = TypesOf(callee.body.results);
+  for (TensorType& type : types) {
+    for (Dim& dim : type.shape) {
+      dim = dim.Substitute([&](const std::string& symbol) {
+        return sizes.contains(symbol) ? std::optional(sizes.at(symbol)) : std::nullopt;
+      });
+    }
+  }
+  return types;
+}
+
+// What the functions of one file share.
+struct FileState {
+  Module module;
+  std::map<std::string, size_t> function_places;
+  // Where functions are called before they are defined.
+  std::map<std::string, size_t> forward_calls;
+};
+
+class FunctionParser {
+ public:
+  FunctionParser(Scanner& scanner, FileState& file) : scanner_(scanner), file_(file) {}
+  ~FunctionParser() { scanner_.set_symbols(nullptr); }
+
+  // Adds the function to the file's module, unless the scanner fails.
+  void Parse() {
+    const bool exported = !scanner_.AcceptWord("private");
+    if (!scanner_.AcceptWord("function")) scanner_.FailExpected("'function'");
+    const size_t start = scanner_.Position();
+    const std::string name = scanner_.Name();
+    if (file_.function_places.contains(name)) {
+      scanner_.FailAt(start, "another function is named " + Spelled(name));
+    }
+    Signature signature;
+    signature.arguments = ParseArguments();
+    signature.leaves_by_name = scanner_.AcceptWord("by_name");
+
+    scanner_.Expect('{');
+    ParseStatements("return");
+    Node result = ParseTree(0, [&] { return ParseResultLeaf(); });
+    std::vector<Node*> leaves;
+    signature.result = Flatten(result, leaves);
+    while (scanner_.AcceptWord("donate")) signature.donations.push_back(ParseDonation(result));
+    scanner_.Expect('}');
+
+    Values results;
+    AppendLeaves(result, results);
+    absl::StatusOr<Function> function = builder_.Finish(name, std::move(signature), results);
+    if (!function.ok()) scanner_.FailAt(start, std::string(function.status().message()));
+    if (!scanner_.ok()) return;
+    function->exported = exported;
+    file_.function_places[name] = file_.module.functions.size();
+    file_.module.functions.push_back(*std::move(function));
+  }
+
+ private:
+  // An operand, or the place of a bare number whose type is not yet known.
+  struct PendingOperand {
+    Value value;
+    size_t position = 0;
+  };
+
+  // What an op's parentheses hold.
+  struct Call {
+    size_t position = 0;
+    Primitive primitive;
+    Values operands;
+    std::map<std::string, AttributeValue> attributes;
+  };
+
+  Value Placeholder() { return builder_.Fail("a syntax error"); }
+
+  Value FailAt(size_t position, const std::string& message) {
+    scanner_.FailAt(position, message);
+    return Placeholder();
+  }
+
+  void ReportBuilderError(size_t position) {
+    if (!builder_.ok()) scanner_.FailAt(position, std::string(builder_.status().message()));
+  }
+
+  // Trees.
+
+  Tree ParseArguments() {
+    arguments_.kind = Kind::kNamedTuple;
+    scanner_.Expect('(');
+    ParseChildren(arguments_, ')', 0, [&] {
+      const size_t start = scanner_.Position();
+      Node leaf{.type = scanner_.ParseType()};
+      for (const Dim& dim : leaf.type.shape) {
+        if (dim.AsSymbol() != nullptr) symbols_.insert(*dim.AsSymbol());
+        if (dim.is_constant() || dim.AsSymbol() != nullptr) continue;
+        scanner_.FailAt(start, "each size of an argument must be a number or a symbol");
+      }
+      return leaf;
+    });
+    scanner_.set_symbols(&symbols_);
+    std::vector<Node*> leaves;
+    Tree tree = Flatten(arguments_, leaves);
+    for (Node* leaf : leaves) leaf->value = builder_.AddParameter(leaf->type);
+    return tree;
+  }
+
+  Node ParseTree(int depth, const std::function<Node()>& parse_leaf) {
+    Node node{.kind = Kind::kNone};
+    if (depth > kMaxNesting) {
+      scanner_.FailAt(scanner_.Position(),
+                      absl::StrCat("the tree nests deeper than the limit of ", kMaxNesting));
+    } else if (scanner_.Accept('(')) {
+      node.kind = Kind::kTuple;
+      ParseChildren(node, ')', depth, parse_leaf);
+    } else if (scanner_.Accept('[')) {
+      node.kind = Kind::kList;
+      ParseChildren(node, ']', depth, parse_leaf);
+    } else if (scanner_.AcceptWord("named")) {
+      node.kind = Kind::kNamedTuple;
+      if (scanner_.Peek() != '(') node.type_name = scanner_.Name();
+      scanner_.Expect('(');
+      ParseChildren(node, ')', depth, parse_leaf);
+    } else if (const bool ordered = scanner_.AcceptWord("ordered");
+               ordered || scanner_.Peek() == '{') {
+      node.kind = Kind::kDict;
+      scanner_.Expect('{');
+      ParseChildren(node, '}', depth, parse_leaf);
+      if (!ordered) SortByKey(node);
+    } else if (!scanner_.AcceptWord("none")) {
+      return parse_leaf();
+    }
+    return node;
+  }
+
+  void ParseChildren(Node& node, char close, int depth, const std::function<Node()>& parse_leaf) {
+    scanner_.List(close, [&] {
+      if (node.kind == Kind::kDict || node.kind == Kind::kNamedTuple) {
+        const size_t start = scanner_.Position();
+        const std::string key = scanner_.Key();
+        if (!node.places.emplace(key, node.children.size()).second) {
+          return scanner_.FailAt(start, "the key " + Spelled(key) + " is repeated");
+        }
+        scanner_.Expect(':');
+      }
+      node.children.push_back(ParseTree(depth + 1, parse_leaf));
+    });
+  }
+
+  Node ParseResultLeaf() {
+    if (!AtReference()) return {.value = ParseValue()};
+    const Node* node = ParseReference();
+    return node != nullptr ? *node : Node{.value = Placeholder()};
+  }
+
+  Signature::Donation ParseDonation(const Node& result) {
+    const size_t start = scanner_.Position();
+    const Node* from = ParseSteps(Child(arguments_));
+    if (!scanner_.AcceptWord("to") || !scanner_.AcceptWord("result")) {
+      scanner_.FailExpected("'to result'");
+    }
+    const Node* to = ParseSteps(&result);
+    if (from == nullptr || to == nullptr || from->kind != Kind::kLeaf || to->kind != Kind::kLeaf) {
+      scanner_.FailAt(start, "a donation is from one leaf to one leaf");
+      return {};
+    }
+    return {from->leaf_index, to->leaf_index};
+  }
+
+  // Names.
+
+  // Reads a key or an index, and returns that child.
+  const Node* Child(const Node& node) {
+    const size_t start = scanner_.Position();
+    const std::string key = scanner_.Key();
+    if (const auto found = node.places.find(key); found != node.places.end()) {
+      return &node.children[found->second];
+    }
+    size_t index = 0;
+    if (node.places.empty() && absl::SimpleAtoi(key, &index) && index < node.children.size()) {
+      return &node.children[index];
+    }
+    scanner_.FailAt(start, "there is nothing named " + Spelled(key) + " here");
+    return nullptr;
+  }
+
+  const Node* ParseSteps(const Node* node) {
+    while (node != nullptr && scanner_.Accept('.')) node = Child(*node);
+    return node;
+  }
+
+  // The character after the name that comes next, or zero if no name does.
+  char AfterName() {
+    const size_t start = scanner_.Position();
+    if (scanner_.Peek() != '"' && scanner_.PeekWord().empty()) return '\0';
+    scanner_.Name();
+    const char next = scanner_.AtEnd() ? ' ' : scanner_.Peek();
+    scanner_.Rewind(start);
+    return next;
+  }
+
+  bool AtReference() {
+    const char next = AfterName();
+    return next != '\0' && next != '(' && next != '[' && !IsReserved(scanner_.PeekWord());
+  }
+
+  const Node* ParseReference() {
+    const size_t start = scanner_.Position();
+    const std::string name = scanner_.Name();
+    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
+      if (const auto found = scope->find(name); found != scope->end()) {
+        return ParseSteps(&found->second);
+      }
+    }
+    scanner_.Rewind(start);
+    return ParseSteps(Child(arguments_));
+  }
+
+  struct Target {
+    size_t position;
+    std::string name;
+    std::optional<TensorType> type;
+  };
+
+  Target ParseTarget() {
+    if (IsReserved(scanner_.PeekWord())) scanner_.FailExpected("a name that is not a keyword");
+    Target target{scanner_.Position(), scanner_.Name()};
+    if (scanner_.Accept(':')) target.type = scanner_.ParseType();
+    return target;
+  }
+
+  void Define(const std::vector<Target>& targets, const Values& values, size_t position) {
+    if (targets.size() != values.size()) {
+      return scanner_.FailAt(position, absl::StrCat("there are ", targets.size(), " names for ",
+                                                    values.size(), " values"));
+    }
+    for (size_t i = 0; i < targets.size(); ++i) {
+      const auto& [where, name, type] = targets[i];
+      if (type && !Agrees(*type, values[i].type())) {
+        scanner_.FailAt(where, absl::StrCat(Spelled(name), " is ", values[i].type().ToString(),
+                                            ", not ", type->ToString()));
+      }
+      scopes_.back()[name].value = values[i];
+    }
+  }
+
+  // Statements.
+
+  void ParseStatements(const std::string& terminator) {
+    while (scanner_.ok() && !scanner_.AcceptWord(terminator)) {
+      const size_t start = scanner_.Position();
+      if (scanner_.AcceptWord("origin")) {
+        builder_.set_origin(scanner_.Name());
+      } else if (AfterName() == '\0' || IsReserved(scanner_.PeekWord())) {
+        scanner_.FailExpected("a statement or '" + terminator + "'");
+      } else if (AfterName() == '(') {
+        ParseOp();
+      } else {
+        std::vector<Target> targets;
+        do {
+          targets.push_back(ParseTarget());
+        } while (scanner_.Accept(','));
+        scanner_.Expect('=');
+        Define(targets, AfterName() == '(' ? ParseOp() : Values{ParseValue()}, start);
+      }
+    }
+  }
+
+  Block ParseRegion(const std::vector<TensorType>& types, bool has_parameters) {
+    const std::string outer_origin = builder_.origin();
+    const size_t outer_symbols = bound_symbols_.size();
+    const size_t start = scanner_.Position();
+    const Values parameters = builder_.BeginRegion(types);
+    ReportBuilderError(start);
+    scopes_.emplace_back();
+    if (has_parameters) {
+      std::vector<Target> targets;
+      scanner_.Expect('(');
+      scanner_.List(')', [&] { targets.push_back(ParseTarget()); });
+      Define(targets, parameters, start);
+    }
+    Values results;
+    scanner_.Expect('{');
+    ParseStatements("yield");
+    scanner_.List('}', [&] { results.push_back(ParseValue()); });
+    scopes_.pop_back();
+    for (; bound_symbols_.size() > outer_symbols; bound_symbols_.pop_back()) {
+      symbols_.erase(bound_symbols_.back());
+    }
+    builder_.set_origin(outer_origin);
+    return builder_.EndRegion(std::move(results));
+  }
+
+  // Expressions.
+
+  Value ParseValue() {
+    const size_t start = scanner_.Position();
+    if (AtNumber(scanner_)) return Constant(builder_, ParseScalar(scanner_, NumberType()));
+    if (AtReference()) {
+      const Node* node = ParseReference();
+      if (node != nullptr && node->kind == Kind::kLeaf) return node->value;
+      return FailAt(start, "this is a tree, and a tensor is needed");
+    }
+    if (AfterName() == '[') return ParseConstant();
+    if (AfterName() != '(') {
+      scanner_.FailExpected("a value");
+      return Placeholder();
+    }
+    const Values results = ParseOp();
+    if (results.size() == 1) return results[0];
+    return FailAt(start, absl::StrCat("this has ", results.size(), " results, and one is needed"));
+  }
+
+  // The type of the bare number that comes next, when nothing else gives it one.
+  DType NumberType() {
+    const size_t start = scanner_.Position();
+    const std::string_view text = scanner_.NumberText();
+    scanner_.Rewind(start);
+    if (text == "true" || text == "false") return DType::kBool;
+    return text.find_first_of(".eEn") == text.npos || text.starts_with("0x") ? DType::kI32
+                                                                             : DType::kF32;
+  }
+
+  Value ParseConstant() {
+    const size_t start = scanner_.Position();
+    const TensorType type = scanner_.ParseType();
+    Value constant;
+    if (!AtElements(scanner_)) {
+      constant = BroadcastTo(Constant(builder_, ParseScalar(scanner_, type.dtype)), type.shape);
+    } else if (const std::optional<Extents> extents = StaticExtents(type.shape)) {
+      constant = Constant(builder_, ParseElements(scanner_, type.dtype, *extents));
+    } else {
+      return FailAt(start, "a constant with symbols in its shape takes one value");
+    }
+    ReportBuilderError(start);
+    return constant;
+  }
+
+  Values ParseOp() {
+    Call call{scanner_.Position()};
+    const std::string name = scanner_.Name();
+    const std::optional<Primitive> primitive = FindPrimitive(name);
+    if (!primitive) return {FailAt(call.position, "there is no op named " + Spelled(name))};
+    call.primitive = *primitive;
+    ParseArgumentsOf(call);
+    if (!scanner_.ok()) return {Placeholder()};
+    const Values results = Create(call);
+    ReportBuilderError(call.position);
+    return results;
+  }
+
+  void ParseArgumentsOf(Call& call) {
+    std::vector<PendingOperand> operands;
+    scanner_.Expect('(');
+    scanner_.List(')', [&] {
+      if (AfterName() == '=') return ParseAttribute(call);
+      const size_t start = scanner_.Position();
+      if (!call.attributes.empty()) scanner_.FailAt(start, "operands come before attributes");
+      if (AtNumber(scanner_)) {
+        scanner_.NumberText();
+        operands.push_back({Value(), start});
+      } else if (std::holds_alternative<CallOp>(call.primitive) && AtReference()) {
+        Values leaves;
+        if (const Node* node = ParseReference()) AppendLeaves(*node, leaves);
+        for (Value leaf : leaves) operands.push_back({leaf});
+      } else {
+        operands.push_back({ParseValue()});
+      }
+    });
+
+    const size_t end = scanner_.Position();
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (!operands[i].value) {
+        scanner_.Rewind(operands[i].position);
+        const std::optional<size_t> pair = PairedOperand(call.primitive, i, operands.size());
+        DType dtype =
+            std::holds_alternative<BindDimOp>(call.primitive) ? DType::kI64 : NumberType();
+        if (pair && operands[*pair].value) dtype = operands[*pair].value.dtype();
+        operands[i].value = Constant(builder_, ParseScalar(scanner_, dtype));
+      }
+      call.operands.push_back(operands[i].value);
+    }
+    scanner_.Rewind(end);
+  }
+
+  void ParseAttribute(Call& call) {
+    const size_t start = scanner_.Position();
+    const std::string name = scanner_.Name();
+    scanner_.Expect('=');
+    // A blank value of each attribute tells what kind of thing to read.
+    std::map<std::string, AttributeValue> blanks;
+    Primitive blank = call.primitive;
+    VisitAttributes(blank, {}, [&](Attribute& known) { blanks[known.name] = known.value; });
+    if (CombinedCount(blank, 2) > 0) blanks["with"] = std::string();
+    if (std::holds_alternative<ElementwiseOp>(blank)) blanks["broadcast"] = std::string();
+
+    if (!blanks.contains(name)) {
+      std::string message = PrimitiveName(blank) + " has no attribute " + Spelled(name);
+      const char* separator = "; it takes ";
+      for (const auto& known : blanks) message += std::exchange(separator, ", ") + known.first;
+      return scanner_.FailAt(start, message);
+    }
+    const auto [entry, is_new] = call.attributes.emplace(name, blanks.at(name));
+    if (!is_new) return scanner_.FailAt(start, name + " is given twice");
+    std::visit(Overloaded{
+                   [&](Dim& dim) { dim = scanner_.ParseDim(); },
+                   [&](Shape& shape) { shape = scanner_.ParseShape(); },
+                   [&](DType& dtype) { dtype = scanner_.ParseElementType(); },
+                   [&](std::string& text) { text = scanner_.Name(); },
+                   [&](TensorType& type) { type = scanner_.ParseType(); },
+                   [&](std::vector<TensorType>& types) {
+                     scanner_.Expect('[');
+                     scanner_.List(']', [&] { types.push_back(scanner_.ParseType()); });
+                   },
+               },
+               entry->second);
+  }
+
+  static std::optional<std::string> WordAttribute(const Call& call, const std::string& name) {
+    const auto found = call.attributes.find(name);
+    if (found == call.attributes.end()) return std::nullopt;
+    return std::get<std::string>(found->second);
+  }
+
+  void FillAttributes(Call& call) {
+    const std::string op_name = PrimitiveName(call.primitive);
+    const std::optional<std::string> problem =
+        VisitAttributes(call.primitive, TypesOf(call.operands), [&](Attribute& attribute) {
+          if (call.attributes.contains(attribute.name)) {
+            attribute.value = call.attributes.at(attribute.name);
+          } else if (attribute.fallback) {
+            attribute.value = *attribute.fallback;
+          } else {
+            FailAt(call.position, op_name + " needs the attribute " + attribute.name);
+          }
+        });
+    if (problem) FailAt(call.position, op_name + ": " + *problem);
+  }
+
+  Values Create(Call& call) {
+    FillAttributes(call);
+    if (const auto* op = std::get_if<ElementwiseOp>(&call.primitive)) {
+      const std::string broadcast = WordAttribute(call, "broadcast").value_or("true");
+      if (broadcast != "true" && broadcast != "false") {
+        return {FailAt(call.position, "broadcast is true or false")};
+      }
+      if (broadcast == "true" && !call.operands.empty()) return {Apply(op->fn, call.operands)};
+    } else if (auto* op = std::get_if<CallOp>(&call.primitive)) {
+      const auto callee = file_.function_places.find(op->callee);
+      if (callee == file_.function_places.end()) {
+        file_.forward_calls.emplace(op->callee, call.position);
+      } else if (!call.attributes.contains("results")) {
+        op->results = ResultsOfCall(file_.module.functions[callee->second], call.operands);
+      }
+    } else if (const auto* op = std::get_if<BindDimOp>(&call.primitive)) {
+      if (!symbols_.insert(op->symbol).second) {
+        return {
+            FailAt(call.position, "the symbol " + Spelled(op->symbol) + " already has a value")};
+      }
+      bound_symbols_.push_back(op->symbol);
+    }
+    std::vector<Block> regions = ParseRegions(call);
+    return builder_.Create(call.primitive, call.operands, std::move(regions));
+  }
+
+  std::vector<Block> ParseRegions(Call& call) {
+    std::vector<Block> regions;
+    scanner_.Nested([&] {
+      if (std::holds_alternative<WhileOp>(call.primitive)) {
+        regions.push_back(ParseRegion(TypesOf(call.operands), true));
+        regions.push_back(ParseRegion(TypesOf(call.operands), true));
+      } else if (std::holds_alternative<CaseOp>(call.primitive)) {
+        while (scanner_.Peek() == '{') regions.push_back(ParseRegion({}, false));
+      } else if (CombinedCount(call.primitive, 2 * call.operands.size()) > 0) {
+        regions.push_back(ParseScalarRegion(call));
+      }
+    });
+    return regions;
+  }
+
+  Block ParseScalarRegion(Call& call) {
+    const std::optional<std::string> with = WordAttribute(call, "with");
+    const std::optional<ScalarFn> fn = ParseScalarFn(with.value_or(""));
+    if (with && *with != "replace" && (!fn || InfoOf(*fn).arity != 2)) {
+      FailAt(call.position, "with= takes a function of two operands, or replace");
+      return {};
+    }
+    Values& operands = call.operands;
+    if (fn && CombinedCount(call.primitive, 1) == 0 && operands.size() == 1) {
+      operands.push_back(IdentityOf(builder_, *fn, operands[0].dtype()));
+      if (!IsCombiner(*fn)) FailAt(call.position, "the initial value is missing");
+    }
+    const size_t count = CombinedCount(call.primitive, operands.size());
+    std::vector<TensorType> scalars;
+    for (size_t i = 0; i < 2 * count; ++i) scalars.push_back({operands[i % count].dtype(), {}});
+    if (!with && scanner_.Peek() != '(') scanner_.FailExpected("a region, or with= in the op");
+    if (!with) return ParseRegion(scalars, true);
+    return builder_.BuildRegion(scalars, [&](const Values& x) {
+      if (count == 0) return Values();
+      return Values{fn ? Apply(*fn, {x[0], x[count]}) : x[count]};
+    });
+  }
+
+  static bool IsCombiner(ScalarFn fn) {
+    using enum ScalarFn;
+    return fn == kAdd || fn == kMul || fn == kMax || fn == kMin || fn == kAnd || fn == kOr ||
+           fn == kXor;
+  }
+
+  Scanner& scanner_;
+  FileState& file_;
+  Builder builder_;
+  Node arguments_;
+  std::vector<std::map<std::string, Node>> scopes_{1};
+  std::set<std::string> symbols_;
+  std::vector<std::string> bound_symbols_;  // By bind_dim, in the open blocks.
+};
+
+void ParseHeader(Scanner& scanner) {
+  const std::string supported = std::to_string(kFormatVersion);
+  if (!scanner.AcceptWord("graft")) scanner.FailExpected("the header 'graft " + supported + "'");
+  const size_t start = scanner.Position();
+  if (scanner.NumberText() != supported) {
+    scanner.FailAt(start, "this Graft reads only version " + supported + " of the format");
+  }
+}
+
+}  // namespace
+}  // namespace text
+
+absl::StatusOr<Module> ParseGraftText(std::string_view text, const std::string& file_name) {
+  text::Scanner scanner(text, file_name);
+  text::FileState file;
+  text::ParseHeader(scanner);
+  do {
+    text::FunctionParser(scanner, file).Parse();
+  } while (!scanner.AtEnd());
+  for (const auto& [callee, position] : file.forward_calls) {
+    if (file.function_places.contains(callee)) continue;
+    scanner.FailAt(position, "there is no function named " + text::Spelled(callee));
+  }
+  GRAFT_RETURN_IF_ERROR(scanner.status());
+  GRAFT_RETURN_IF_ERROR(Within(file_name, Verify(file.module)));
+  return std::move(file.module);
+}
+
+}  // namespace graft
