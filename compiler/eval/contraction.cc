@@ -17,9 +17,7 @@ struct Products {
 
 double Times(double a, double b) { return a * b; }
 uint64_t Times(uint64_t a, uint64_t b) { return a * b; }
-Complex Times(Complex a, Complex b) {
-  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
-}
+Complex Times(Complex a, Complex b) { return Multiply(a, b); }
 
 template <typename Factor, typename Sum>
 void Accumulate(Products p, const std::byte* lhs, const std::byte* rhs, std::byte* sums) {

@@ -13,6 +13,7 @@ using Complex = std::complex<double>;
 using enum ScalarFn;
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Reads and writes the elements of one type through the widest type of its class.
 class Codec {
@@ -257,7 +258,10 @@ bool ComplexLess(Complex a, Complex b) {
 Complex ComplexPower(Complex base, Complex exponent) {
   if (exponent == 0.0 || base == 1.0) return 1;
   if (base == 0.0 && exponent.real() > 0) return 0;
-  return std::exp(exponent * std::log(base));
+  if (base == kInfinity && exponent.imag() == 0 && !std::isnan(exponent.real())) {
+    return exponent.real() > 0 ? kInfinity : 0;
+  }
+  return std::exp(Multiply(exponent, std::log(base)));
 }
 
 Complex ComplexExpm1(Complex z) {
@@ -272,7 +276,6 @@ Complex ComplexLog1p(Complex z) {
 
 // Functions with a real result give it as the real part.
 Complex ComplexFunction(ScalarFn fn, Complex a, Complex b) {
-  const Complex i(0, 1);
   switch (fn) {
     case kNeg:
       return -a;
@@ -282,8 +285,6 @@ Complex ComplexFunction(ScalarFn fn, Complex a, Complex b) {
       return a == 0.0 ? a : a / std::abs(a);
     case kSqrt:
       return std::sqrt(a);
-    case kCbrt:
-      return ComplexPower(a, 1.0 / 3);
     case kExp:
       return std::exp(a);
     case kExpm1:
@@ -302,22 +303,6 @@ Complex ComplexFunction(ScalarFn fn, Complex a, Complex b) {
       return std::tanh(a);
     case kLogistic:
       return 1.0 / (1.0 + std::exp(-a));
-    case kAsin:
-      return std::asin(a);
-    case kAcos:
-      return std::acos(a);
-    case kAtan:
-      return std::atan(a);
-    case kSinh:
-      return std::sinh(a);
-    case kCosh:
-      return std::cosh(a);
-    case kAsinh:
-      return std::asinh(a);
-    case kAcosh:
-      return std::acosh(a);
-    case kAtanh:
-      return std::atanh(a);
     case kReal:
       return a.real();
     case kImag:
@@ -327,8 +312,7 @@ Complex ComplexFunction(ScalarFn fn, Complex a, Complex b) {
     case kSub:
       return a - b;
     case kMul:
-      // Unlike C's product, this one does not recover infinities from NaNs.
-      return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+      return Multiply(a, b);
     case kDiv:
       return a / b;
     case kPow:
@@ -337,8 +321,6 @@ Complex ComplexFunction(ScalarFn fn, Complex a, Complex b) {
       return ComplexLess(b, a) ? a : b;
     case kMin:
       return ComplexLess(a, b) ? a : b;
-    case kAtan2:
-      return -i * std::log((b + i * a) / std::sqrt(a * a + b * b));
     default:
       return {kNan, kNan};
   }

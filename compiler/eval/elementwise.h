@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -21,6 +22,11 @@ T Read(const std::byte* elements, int64_t index = 0) {
 template <typename T>
 void Write(T value, std::byte* elements, int64_t index = 0) {
   std::memcpy(elements + index * sizeof(T), &value, sizeof(T));
+}
+
+// Unlike C's product, this one does not recover infinities from NaNs.
+inline std::complex<double> Multiply(std::complex<double> a, std::complex<double> b) {
+  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
 }
 
 // As many as the function's arity.

@@ -1,0 +1,15 @@
+graft_library(graft_passes
+  SOURCES
+    bind_arguments.cc
+    complex_math.cc
+    expand_complex.cc
+    fix_dimensions.cc
+    fold_constants.cc
+    fold_scales.cc
+    inline_calls.cc
+    instantiate.cc
+    liveness.cc
+    simplify.cc
+    simplify_rules.cc
+  PUBLIC graft_ir
+  PRIVATE graft_eval)

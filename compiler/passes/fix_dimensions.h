@@ -8,6 +8,7 @@ namespace graft {
 
 // Replaces symbols of exported functions with the values that the user gave.
 // An override that matches nothing, or contradicts the model, is an error.
+// If there is any override, calls are inlined too.
 absl::StatusOr<Module> FixDimensions(const Module& module, const ShapeOverrides& overrides);
 
 }  // namespace graft

@@ -1,0 +1,26 @@
+// Copies a function's body with other values for its parameters and symbols.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/graph.h"
+
+namespace graft {
+
+struct Substitutions {
+  std::map<std::string, Dim> symbols;
+  // Parameters that become constants, by index.
+  std::map<int, Tensor> parameters;
+};
+
+// Inlines the functions of `module` that are called. The signature stays as it
+// was, so a caller that fixes parameters must take them out of it.
+absl::StatusOr<Function> Instantiate(const Module& module, const Function& function,
+                                     const Substitutions& substitutions);
+
+// Adds the values that the symbols in `shape` must have for it to be `extents`.
+absl::Status MatchShape(const Shape& shape, const Extents& extents, Substitutions& substitutions);
+
+}  // namespace graft

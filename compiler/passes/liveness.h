@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace graft {
+
+// By id, whether each value can affect the function's results or its failure.
+// A loop's state that only feeds itself cannot. Where a part of the state is
+// live, so is the loop's result for it.
+std::vector<bool> FindLiveValues(const Function& function);
+
+}  // namespace graft
