@@ -1,0 +1,14 @@
+add_executable(graft
+  bind.cc
+  check.cc
+  inspect.cc
+  main.cc
+  options.cc
+  reference.cc)
+target_link_libraries(graft PRIVATE
+  CLI11::CLI11 graft_emit graft_eval graft_llvm graft_load graft_passes graft_program graft_text)
+
+# Optimizing CLI11 would triple this file's build time, and gain nothing.
+set_source_files_properties(options.cc PROPERTIES
+  COMPILE_DEFINITIONS GRAFT_VERSION="${PROJECT_VERSION}"
+  COMPILE_OPTIONS -O0)

@@ -2,3 +2,8 @@ add_subdirectory(text)
 add_subdirectory(onnx)
 add_subdirectory(mlir)
 add_subdirectory(stablehlo)
+
+graft_library(graft_load
+  SOURCES load.cc
+  PUBLIC graft_ir
+  PRIVATE graft_llvm graft_onnx graft_passes graft_stablehlo graft_text)

@@ -1,0 +1,29 @@
+graft_library(graft_emit
+  SOURCES
+    c_interface.cc
+    descriptor.cc
+    embedded.cc
+    emit.cc
+    entry_points.cc
+    header.cc
+    linker.cc
+    objects.cc
+    staging.cc
+    weights.cc
+  PUBLIC graft_codegen graft_ir graft_runtime
+  PRIVATE graft_llvm)
+
+find_program(GRAFT_LINKER NAMES ld.lld ld.lld-19 HINTS "${LLVM_TOOLS_BINARY_DIR}" REQUIRED
+  DOC "The LLD that graft runs; where it is missing at run time, graft searches PATH")
+set_source_files_properties(linker.cc PROPERTIES COMPILE_DEFINITIONS GRAFT_LINKER="${GRAFT_LINKER}")
+
+set(core_header "${PROJECT_SOURCE_DIR}/runtime/include/graft/core.h")
+set(runtime_archive "${CMAKE_ARCHIVE_OUTPUT_DIRECTORY}/libgraft_runtime.a")
+set(program_archive "${CMAKE_ARCHIVE_OUTPUT_DIRECTORY}/libgraft_program.a")
+add_dependencies(graft_emit graft_program graft_runtime)
+set_property(SOURCE embedded.cc PROPERTY OBJECT_DEPENDS
+  "${core_header}" "${runtime_archive}" "${program_archive}")
+set_property(SOURCE embedded.cc PROPERTY COMPILE_DEFINITIONS
+  GRAFT_CORE_HEADER="${core_header}"
+  GRAFT_RUNTIME_ARCHIVE="${runtime_archive}"
+  GRAFT_PROGRAM_ARCHIVE="${program_archive}")

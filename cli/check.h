@@ -1,0 +1,14 @@
+#pragma once
+
+#include "absl/status/status.h"
+#include "cli/options.h"
+#include "compiler/codegen/codegen.h"
+#include "compiler/ir/graph.h"
+
+namespace graft {
+
+// Runs the compiled functions, and prints each result leaf's error against the
+// evaluator or the expected file. A leaf out of tolerance is an error.
+absl::Status Check(const Module& module, const CompiledCode& code, const Options& options);
+
+}  // namespace graft

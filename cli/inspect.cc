@@ -1,0 +1,184 @@
+#include "cli/inspect.h"
+
+#include <cstdio>
+#include <map>
+#include <set>
+#include <span>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "compiler/codegen/codegen.h"
+#include "compiler/emit/descriptor.h"
+#include "compiler/support/status_macros.h"
+#include "llvm/Support/JSON.h"
+#include "runtime/program/describe.h"
+
+namespace graft {
+namespace {
+
+using OpCounts = std::map<std::string, int64_t>;
+using FunctionSummary = CodeSummary::FunctionSummary;
+
+// The ops of a function and of those that it calls, each function counted once.
+OpCounts CountOps(const Module& module, const Function& root) {
+  std::map<std::string, const Function*> unvisited;
+  for (const Function& function : module.functions) unvisited[function.name] = &function;
+  OpCounts counts;
+  for (std::vector<const Function*> pending = {&root}; !pending.empty();) {
+    const Function* function = pending.back();
+    pending.pop_back();
+    ForEachOp(function->body, [&](const Op& op) {
+      ++counts[PrimitiveName(op.primitive)];
+      const auto* call = op.As<CallOp>();
+      if (call == nullptr) return;
+      if (const auto callee = unvisited.extract(call->callee)) pending.push_back(callee.mapped());
+    });
+  }
+  return counts;
+}
+
+std::string Bytes(int64_t count) {
+  if (count < 10'000) return absl::StrCat(count, " bytes");
+  if (count < 1'000'000) return absl::StrFormat("%.1f KB", count / 1e3);
+  return absl::StrFormat("%.1f MB", count / 1e6);
+}
+
+void PrintKernels(const FunctionSummary& summary) {
+  constexpr size_t kOriginsShown = 3;
+  absl::PrintF("  workspace: %s\n",
+               summary.workspace_size ? Bytes(*summary.workspace_size) : "depends on the sizes");
+  absl::PrintF("  kernel calls: %d\n", summary.calls.size());
+  for (const CodeSummary::KernelCall& call : summary.calls) {
+    const size_t shown = std::min(call.origins.size(), kOriginsShown);
+    std::string origins = absl::StrJoin(call.origins.begin(), call.origins.begin() + shown, ", ");
+    if (shown < call.origins.size()) {
+      absl::StrAppend(&origins, " and ", call.origins.size() - shown, " more");
+    }
+    absl::PrintF("    #%-4d %-12s %-24s %s\n", call.kernel, call.kind, call.result_type, origins);
+  }
+}
+
+void PrintText(const Module& module, const Descriptors& descriptors, const Target& target,
+               const absl::StatusOr<CodeSummary>& summary) {
+  for (size_t i = 0; i < descriptors.size(); ++i) {
+    graft_describe_function(stdout, &descriptors[i]->function());
+    absl::PrintF("  ops: %s\n", absl::StrJoin(CountOps(module, descriptors[i]->source()), ", ",
+                                              absl::PairFormatter(" ")));
+    if (summary.ok()) PrintKernels(summary->functions[i]);
+    absl::PrintF("\n");
+  }
+  if (summary.ok()) {
+    absl::PrintF("target: %s\ndistinct kernels: %d\nweights: %s\n", target.name,
+                 summary->kernel_count, Bytes(summary->weights_size));
+  } else {
+    absl::PrintF("cannot be compiled: %s\n", summary.status().message());
+  }
+}
+
+llvm::json::Value Text(const std::string& text) {
+  return llvm::json::isUTF8(text) ? text : llvm::json::fixUTF8(text);
+}
+
+void WriteNode(llvm::json::OStream& json, const graft_node& node) {
+  static constexpr const char* kKinds[] = {"leaf", "none", "tuple", "list", "dict", "named_tuple"};
+  json.object([&] {
+    if (node.key != nullptr) json.attribute("key", node.key);
+    json.attribute("kind", kKinds[node.kind]);
+    if (node.type_name != nullptr) json.attribute("type_name", node.type_name);
+    if (node.kind == GRAFT_LEAF) json.attribute("leaf", node.first_leaf);
+    if (node.kind == GRAFT_LEAF || node.kind == GRAFT_NONE) return;
+    json.attributeArray("children", [&] {
+      for (const graft_node& child : std::span(node.children, node.child_count)) {
+        WriteNode(json, child);
+      }
+    });
+  });
+}
+
+void WriteLeaf(llvm::json::OStream& json, const graft_leaf& leaf, const Shape& shape) {
+  json.attribute("path", leaf.path);
+  json.attribute("dtype", graft_dtype_name(leaf.dtype));
+  json.attributeArray("shape", [&] {
+    for (const Dim& dim : shape) {
+      json.value(dim.is_constant() ? dim.constant()
+                                   : Text(dim.AsSymbol() ? *dim.AsSymbol() : dim.ToString()));
+    }
+  });
+  if (DependsOnData(leaf)) json.attribute("depends_on_data", true);
+  if (leaf.donor >= 0) json.attribute("donor", leaf.donor);
+}
+
+void WriteTree(llvm::json::OStream& json, const graft_tree& tree, const Values& values) {
+  json.attributeBegin("tree");
+  WriteNode(json, tree.nodes[0]);
+  json.attributeEnd();
+  json.attributeArray("leaves", [&] {
+    for (size_t i = 0; i < values.size(); ++i) {
+      json.object([&] { WriteLeaf(json, tree.leaves[i], values[i].shape()); });
+    }
+  });
+}
+
+void WriteKernels(llvm::json::OStream& json, const FunctionSummary& summary) {
+  json.attribute("workspace_bytes", summary.workspace_size);
+  json.attributeArray("kernel_calls", [&] {
+    for (const CodeSummary::KernelCall& call : summary.calls) {
+      json.object([&] {
+        json.attribute("kernel", call.kernel);
+        json.attribute("kind", call.kind);
+        json.attribute("result", Text(call.result_type));
+        json.attributeArray("origins", [&] {
+          for (const std::string& origin : call.origins) json.value(Text(origin));
+        });
+      });
+    }
+  });
+}
+
+void WriteFunction(llvm::json::OStream& json, const Module& module, const Descriptor& descriptor) {
+  const Function& function = descriptor.source();
+  json.attribute("name", function.name);
+  json.attribute("dims", function.InputSymbols());
+  json.attributeObject("arguments",
+                       [&] { WriteTree(json, descriptor.arguments(), function.body.parameters); });
+  json.attributeObject("result",
+                       [&] { WriteTree(json, descriptor.result(), function.body.results); });
+  json.attributeObject("ops", [&] {
+    for (const auto& [name, count] : CountOps(module, function)) json.attribute(name, count);
+  });
+}
+
+void PrintJson(const Module& module, const Descriptors& descriptors, const Target& target,
+               const absl::StatusOr<CodeSummary>& summary) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  llvm::json::OStream json(stream, /*IndentSize=*/2);
+  json.object([&] {
+    json.attributeArray("functions", [&] {
+      for (size_t i = 0; i < descriptors.size(); ++i) {
+        json.object([&] {
+          WriteFunction(json, module, *descriptors[i]);
+          if (summary.ok()) WriteKernels(json, summary->functions[i]);
+        });
+      }
+    });
+    json.attribute("target", target.name);
+    if (summary.ok()) {
+      json.attribute("kernel_count", summary->kernel_count);
+      json.attribute("weights_bytes", summary->weights_size);
+    } else {
+      json.attribute("compile_error", Text(std::string(summary.status().message())));
+    }
+  });
+  std::puts(text.c_str());
+}
+
+}  // namespace
+
+absl::Status Inspect(const Module& module, const Target& target, bool as_json) {
+  GRAFT_ASSIGN_OR_RETURN(const Descriptors descriptors, DescribeExports(module));
+  (as_json ? PrintJson : PrintText)(module, descriptors, target, SummarizeCode(module, target));
+  return absl::OkStatus();
+}
+
+}  // namespace graft

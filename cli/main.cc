@@ -1,0 +1,171 @@
+// The `graft` command.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+
+#include "cli/bind.h"
+#include "cli/check.h"
+#include "cli/inspect.h"
+#include "cli/options.h"
+#include "cli/reference.h"
+#include "compiler/support/status_macros.h"
+#include "frontends/text/printer.h"
+
+namespace graft {
+namespace {
+
+// One line on a terminal, shown once a compile has taken a moment, and erased at its end.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() { Erase(); }
+
+  void Show(const std::string& text) {
+    if (!on_terminal_ || Clock::now() - start_ < std::chrono::milliseconds(300)) return;
+    std::fprintf(stderr, "\r%s\033[K", text.c_str());
+    shown_ = true;
+  }
+  void Erase() {
+    if (std::exchange(shown_, false)) std::fputs("\r\033[K", stderr);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  const bool on_terminal_ = isatty(STDERR_FILENO) != 0;
+  const Clock::time_point start_ = Clock::now();
+  bool shown_ = false;
+};
+
+absl::StatusOr<CompiledCode> Generate(const Module& module, const Options& options,
+                                      ProgressLine& progress) {
+  progress.Show("Optimizing");
+  const auto report = [&](int done, int total) {
+    progress.Show(absl::StrCat("Compiling kernels: ", done, " of ", total));
+  };
+  absl::StatusOr<CompiledCode> code = GenerateCode(module, {options.target, report});
+  GRAFT_RETURN_IF_ERROR(Within(options.model, code.status()));
+  progress.Show("Packing weights and linking");
+  return code;
+}
+
+absl::Status Convert(const Module& module, const std::string& output) {
+  const std::string text = PrintGraftText(module);
+  if (output == "-") {
+    std::fwrite(text.data(), 1, text.size(), stdout);
+    return absl::OkStatus();
+  }
+  GRAFT_ASSIGN_OR_RETURN(const auto staging, Staging::Beside(output));
+  const absl::StatusOr<std::string> staged = staging->Write("model.graft", text);
+  GRAFT_RETURN_IF_ERROR(Within(output, staged.status()));
+  return Staging::Publish({{*staged, output}});
+}
+
+// Returns only on failure. The executable takes over this process, with its file
+// already removed, so signals and the exit status need no passing on.
+absl::Status BecomeExecutable(const Module& module, const Options& options,
+                              std::vector<const char*> argv, ProgressLine& progress) {
+  GRAFT_ASSIGN_OR_RETURN(const CompiledCode code, Generate(module, options, progress));
+  GRAFT_ASSIGN_OR_RETURN(auto staging, Staging::InTemporaryFolder());
+  GRAFT_ASSIGN_OR_RETURN(const std::string program,
+                         StageExecutable(module, code, options.target, *staging));
+  const int file = open(program.c_str(), O_RDONLY | O_CLOEXEC);
+  staging.reset();
+  progress.Erase();
+  argv.push_back(nullptr);
+  fexecve(file, const_cast<char* const*>(argv.data()), environ);
+  return Invalid("cannot run ", program, ": ", std::strerror(errno),
+                 "; set TMPDIR to a folder from which programs may run");
+}
+
+// Finds what would fail at the end, before the work starts.
+absl::Status CheckOutputs(const Options& options) {
+  std::vector<std::string> outputs;
+  if (options.command == Command::kCompile) {
+    GRAFT_RETURN_IF_ERROR(CheckEmitOptions(options.emit, options.target));
+    outputs = OutputFiles(options.emit);
+  } else if (options.command == Command::kConvert && options.emit.output != "-") {
+    outputs = {options.emit.output};
+  } else if (options.command == Command::kCheck ||
+             (options.command == Command::kRun && !options.reference)) {
+    return CheckEmitOptions({}, options.target);
+  }
+  for (const std::string& output : outputs) {
+    GRAFT_RETURN_IF_ERROR(CheckWritable(output));
+    std::error_code ignored;
+    if (std::filesystem::equivalent(output, options.model, ignored)) {
+      return Invalid(output, ": the output would replace the model");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Returns the exit status.
+absl::StatusOr<int> Execute(const Options& options) {
+  ProgressLine progress;
+  GRAFT_RETURN_IF_ERROR(CheckOutputs(options));
+  GRAFT_ASSIGN_OR_RETURN(Module module, LoadModel(options.model, options.load));
+  for (const std::string& binding : options.bindings) {
+    GRAFT_ASSIGN_OR_RETURN(module, BindFromFile(module, binding));
+  }
+
+  switch (options.command) {
+    case Command::kCompile: {
+      GRAFT_ASSIGN_OR_RETURN(const CompiledCode code, Generate(module, options, progress));
+      GRAFT_RETURN_IF_ERROR(Emit(module, code, options.target, options.emit));
+      break;
+    }
+    case Command::kRun: {
+      std::vector<const char*> argv = {"graft run"};
+      for (const std::string& argument : options.arguments) argv.push_back(argument.c_str());
+      if (options.reference) return RunReference(module, argv);
+      return BecomeExecutable(module, options, argv, progress);
+    }
+    case Command::kCheck: {
+      GRAFT_ASSIGN_OR_RETURN(const CompiledCode code, Generate(module, options, progress));
+      progress.Erase();
+      GRAFT_RETURN_IF_ERROR(Check(module, code, options));
+      break;
+    }
+    case Command::kInspect:
+      GRAFT_RETURN_IF_ERROR(Within(options.model, Inspect(module, options.target, options.json)));
+      break;
+    case Command::kConvert:
+      GRAFT_RETURN_IF_ERROR(Convert(module, options.emit.output));
+      break;
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    return Invalid("standard output: ", std::strerror(errno));
+  }
+  return 0;
+}
+
+absl::StatusOr<int> ExecuteCatching(const Options& options) {
+  try {
+    return Execute(options);
+  } catch (const std::bad_alloc&) {
+    return Invalid(options.model, ": out of memory");
+  } catch (const std::exception& error) {
+    return Invalid(options.model, ": internal error: ", error.what());
+  }
+}
+
+}  // namespace
+}  // namespace graft
+
+int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past the file size limit then fails like any other.
+  graft::Options options;
+  if (const std::optional<int> status = graft::ParseOptions(argc, argv, options)) return *status;
+  const absl::StatusOr<int> status = graft::ExecuteCatching(options);
+  if (status.ok()) return *status;
+  std::fflush(stdout);
+  std::fprintf(stderr, "graft: %s\n", std::string(status.status().message()).c_str());
+  return graft::kExitFailure;
+}

@@ -1,0 +1,220 @@
+#include "cli/options.h"
+
+#include <iostream>
+#include <map>
+
+#include "CLI/App.hpp"
+#include "CLI/Config.hpp"
+#include "CLI/Formatter.hpp"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "compiler/ir/limits.h"
+
+namespace graft {
+namespace {
+
+using Handler = std::function<void(const std::string&)>;
+
+// An option that takes one value each time that it is given.
+CLI::Option* AddRepeated(CLI::App& command, const std::string& name, const std::string& value_name,
+                         const std::string& help, const Handler& handle) {
+  const auto handle_all = [handle](const CLI::results_t& values) {
+    for (const std::string& value : values) handle(value);
+    return true;
+  };
+  return command.add_option(name, handle_all, help)->type_name(value_name)->take_all();
+}
+
+int64_t ParseExtent(const std::string& option, const std::string& text) {
+  int64_t extent;
+  if (absl::SimpleAtoi(text, &extent) && extent >= 0 && extent <= kMaxElements) return extent;
+  throw CLI::ValidationError(
+      option, "\"" + text + "\" is not a whole number from 0 to " + std::to_string(kMaxElements));
+}
+
+// Adds NAME=VALUE to `settings`. The name may hold "=" itself.
+template <typename Value, typename Parse>
+void AddSetting(const std::string& option, const std::string& text, const char* example,
+                std::map<std::string, Value>& settings, Parse parse) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos || equals == 0) {
+    throw CLI::ValidationError(option,
+                               "expected the form " + std::string(example) + ", got " + text);
+  }
+  const Value value = parse(text.substr(equals + 1));
+  if (settings.emplace(text.substr(0, equals), value).first->second != value) {
+    throw CLI::ValidationError(option, text.substr(0, equals) + " is given two values");
+  }
+}
+
+Extents ParseShape(const std::string& text) {
+  Extents extents;
+  if (text.empty()) return extents;
+  for (absl::string_view part : absl::StrSplit(text, absl::ByAnyChar("xX,"))) {
+    extents.push_back(ParseExtent("--shape", std::string(part)));
+  }
+  return extents;
+}
+
+CLI::App& AddCommand(CLI::App& app, Command which, const std::string& name, const std::string& help,
+                     Options& options) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.preparse_callback([&options, which](size_t) { options.command = which; });
+  command.add_option("MODEL", options.model, "A .onnx, .mlir, .jaxexport or .graft file")
+      ->type_name("")
+      ->required();
+  AddRepeated(command, "--function", "NAME", "Take only this function; may be repeated",
+              [&](const std::string& function) { options.load.functions.push_back(function); });
+  AddRepeated(command, "--dim", "NAME=N", "Fix a symbolic dimension", [&](const std::string& text) {
+    AddSetting("--dim", text, "batch=1", options.load.overrides.dims,
+               [](const std::string& value) { return ParseExtent("--dim", value); });
+  });
+  AddRepeated(command, "--shape", "PATH=1x3x224x224", "Fix the shape of an argument leaf",
+              [&](const std::string& text) {
+                AddSetting("--shape", text, "image=1x3x224x224", options.load.overrides.shapes,
+                           ParseShape);
+              });
+  AddRepeated(command, "--bind", "PATH=FILE",
+              "Make an argument or subtree constant, from .npy, .npz or .safetensors",
+              [&](const std::string& text) {
+                if (text.find('=') == std::string::npos || text.ends_with('=')) {
+                  throw CLI::ValidationError("--bind", "expected the form PATH=FILE, got " + text);
+                }
+                options.bindings.push_back(text);
+              });
+  return command;
+}
+
+void AddCodeOptions(CLI::App& command, std::string& target) {
+  command
+      .add_option("--target", target, "host (default), x86-64-v2, x86-64-v3, x86-64-v4 or aarch64")
+      ->type_name("T");
+  AddRepeated(command, "--precision", "f32", "Contractions keep their operands' precision",
+              [](const std::string& precision) {
+                if (precision == "f32") return;
+                throw CLI::ValidationError("--precision",
+                                           "only f32 is supported, not " + precision);
+              });
+}
+
+void AddOutputOptions(CLI::App& command, EmitOptions& emit) {
+  command.add_option("--name", emit.name, "The prefix of every symbol; by default OUT's stem")
+      ->type_name("PREFIX");
+  command.add_flag("--static", emit.link_statically, "Link the C library into the executable");
+  AddRepeated(command, "--weights", "embed|external",
+              "Put the weights inside the output (default), or in a file beside it",
+              [&](const std::string& place) {
+                emit.external_weights = place == "external";
+                if (emit.external_weights || place == "embed") return;
+                throw CLI::ValidationError("--weights", "expected embed or external, got " + place);
+              });
+}
+
+// The executable's options are declared so that their values are not taken for MODEL.
+void AddProgramOptions(CLI::App& run, Options& options) {
+  const auto pass_on = [&](const std::string& name, const char* value_name, const char* help) {
+    AddRepeated(run, name, value_name, help, [&options, name](const std::string& value) {
+      options.arguments.insert(options.arguments.end(), {name, value});
+    });
+  };
+  pass_on("-o", "OUT.npz", "Write the result's leaves there, instead of printing JSON");
+  pass_on("--threads", "N", "By default, the CPUs that the process may use");
+  pass_on("--seed", "N", "For random ops and for --bench's inputs");
+  pass_on("--runs", "N", "How many calls --bench times");
+  run.add_flag_callback(
+      "--bench", [&] { options.arguments.emplace_back("--bench"); }, "Time the call");
+  run.add_flag_callback(
+      "--describe", [&] { options.arguments.emplace_back("--describe"); }, "Print the trees");
+}
+
+// Inputs are taken as extras, since CLI11 would split JSON text in brackets into a list.
+void TakeInputs(CLI::App& command, Options& options) {
+  command.allow_extras();
+  command.footer(
+      "INPUT follows MODEL: one .npy for each leaf, one .npz keyed by leaf path, or JSON as a\n"
+      "file, - or the text itself.");
+  command.final_callback([&] {
+    for (const std::string& word : command.remaining()) {
+      if (word == "--") continue;
+      if (word.size() > 1 && word[0] == '-') throw CLI::ExtrasError({word});
+      options.arguments.push_back(word);
+    }
+  });
+}
+
+}  // namespace
+
+std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
+  CLI::App app("Graft compiles models ahead of time into objects, libraries and executables.",
+               "graft");
+  app.set_version_flag("--version", "graft " GRAFT_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(34);
+  std::string target = "host";
+
+  CLI::App& compile = AddCommand(app, Command::kCompile, "compile",
+                                 "Write an object, a library or an executable", options);
+  compile
+      .add_option("-o", options.emit.output, "x.o, x.a or x.so, with x.h; or else an executable")
+      ->type_name("OUT")
+      ->required();
+  AddCodeOptions(compile, target);
+  AddOutputOptions(compile, options.emit);
+  compile.final_callback([&] {
+    if (!options.emit.link_statically || IsExecutableName(options.emit.output)) return;
+    throw CLI::ValidationError("--static", "only an executable can be linked statically");
+  });
+
+  CLI::App& run = AddCommand(app, Command::kRun, "run", "Compile, then run on INPUT", options);
+  AddCodeOptions(run, target);
+  AddOutputOptions(run, options.emit);
+  // With no output they change nothing, but a compile's options should work here too.
+  for (const char* name : {"--name", "--static", "--weights"}) run.get_option(name)->group("");
+  run.add_flag("--reference", options.reference, "Evaluate with plain loops instead of compiling");
+  AddProgramOptions(run, options);
+  TakeInputs(run, options);
+
+  CLI::App& check = AddCommand(app, Command::kCheck, "check",
+                               "Compare compiled code with the evaluator or a file", options);
+  AddCodeOptions(check, target);
+  check.add_option("--expect", options.expected, "The expected leaves")->type_name("OUT.npz");
+  check.add_option("--tolerance", options.tolerance,
+                   "The error allowed, relative to a leaf's largest value; by default 1e-4");
+  check.add_option("--seed", options.seed,
+                   "For random ops, and for the values if there is no INPUT");
+  TakeInputs(check, options);
+
+  CLI::App& inspect = AddCommand(app, Command::kInspect, "inspect",
+                                 "Show functions, trees, ops, kernels and memory", options);
+  AddCodeOptions(inspect, target);
+  inspect.add_flag("--json", options.json, "Print JSON");
+
+  AddCommand(app, Command::kConvert, "convert", "Write the native graph description", options)
+      .add_option("-o", options.emit.output, "The file to write, or - for standard output")
+      ->type_name("MODEL.graft")
+      ->required();
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    const auto commands = app.get_subcommands();
+    std::cerr << "graft: " << error.what() << "\nSee `graft "
+              << (commands.empty() ? "" : commands.front()->get_name() + " ") << "--help`.\n";
+    return kExitBadUsage;
+  }
+  if (app.get_subcommands().empty()) {
+    std::cerr << app.help();
+    return kExitBadUsage;
+  }
+  const absl::StatusOr<Target> parsed = ParseTarget(target);
+  if (!parsed.ok()) {
+    std::cerr << "graft: " << parsed.status().message() << "\n";
+    return kExitBadUsage;
+  }
+  options.target = *parsed;
+  return std::nullopt;
+}
+
+}  // namespace graft

@@ -1,0 +1,41 @@
+// The command line, parsed.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/emit/emit.h"
+#include "frontends/load.h"
+#include "schedules/target.h"
+
+namespace graft {
+
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitBadUsage = 2;
+
+enum class Command : uint8_t { kCompile, kRun, kCheck, kInspect, kConvert };
+
+struct Options {
+  Command command = Command::kCompile;
+  std::string model;
+  LoadOptions load;
+  std::vector<std::string> bindings;  // Each is PATH=FILE.
+  Target target;
+  EmitOptions emit;  // `convert` uses only the output.
+
+  // For `run`, all that the executable is given. For `check`, the inputs.
+  std::vector<std::string> arguments;
+  bool reference = false;
+  bool json = false;
+
+  std::string expected;
+  double tolerance = 1e-4;
+  uint64_t seed = 0;
+};
+
+// After bad usage, --help or --version, which it reports, this returns the exit status.
+std::optional<int> ParseOptions(int argc, char** argv, Options& options);
+
+}  // namespace graft

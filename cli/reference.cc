@@ -1,0 +1,100 @@
+#include "cli/reference.h"
+
+#include <algorithm>
+#include <deque>
+#include <optional>
+
+#include "cli/tensors.h"
+#include "compiler/emit/descriptor.h"
+#include "compiler/eval/evaluator.h"
+#include "compiler/support/status_macros.h"
+#include "runtime/program/program.h"
+
+namespace graft {
+namespace {
+
+// Only evaluating tells a result's shape, so each that is not fixed starts empty,
+// and the caller grows it as it would for a size that depends on data.
+class EvaluatedFunction : public graft_function {
+ public:
+  EvaluatedFunction(const Module& module, const Descriptor& descriptor)
+      : graft_function(descriptor.function()), module_(module), source_(descriptor.source()) {
+    call = Call;
+    sizes = Sizes;
+  }
+
+ private:
+  static graft_status Sizes(const graft_function* self, const int64_t*, size_t* workspace_size,
+                            int64_t* extents, const char**) {
+    *workspace_size = 0;
+    for (const graft_leaf& leaf : std::span(self->result->leaves, self->result->leaf_count)) {
+      for (int64_t extent : std::span(leaf.shape, leaf.rank)) {
+        *extents++ = std::max<int64_t>(extent, 0);
+      }
+    }
+    return GRAFT_OK;
+  }
+
+  static graft_status Call(const graft_function* function, graft_context* context,
+                           const int64_t* dims, const void* const* arguments, void* const* results,
+                           const size_t* capacities, int64_t* extents) {
+    const auto& self = *static_cast<const EvaluatedFunction*>(function);
+    if (!self.undelivered_) {
+      absl::StatusOr<std::vector<Tensor>> values =
+          Evaluate(self.module_, self.source_, self.Arguments(dims, arguments), context->seed);
+      if (!values.ok()) {
+        self.error_ = std::string(values.status().message());
+        context->error = self.error_.c_str();
+        return GRAFT_ASSERTION_FAILED;
+      }
+      self.undelivered_ = *std::move(values);
+    }
+    bool all_fit = true;
+    for (const Tensor& value : *self.undelivered_) {
+      extents = std::ranges::copy(value.extents(), extents).out;
+      all_fit &= value.byte_size() <= *capacities++;
+    }
+    if (!all_fit) return GRAFT_RESULT_TOO_SMALL;
+    for (const Tensor& value : *self.undelivered_) {
+      std::copy_n(value.data(), value.byte_size(), static_cast<std::byte*>(*results++));
+    }
+    self.undelivered_.reset();
+    return GRAFT_OK;
+  }
+
+  std::vector<Tensor> Arguments(const int64_t* dims, const void* const* buffers) const {
+    std::vector<Tensor> tensors;
+    for (const graft_leaf& leaf : std::span(arguments->leaves, arguments->leaf_count)) {
+      Extents shape(leaf.shape, leaf.shape + leaf.rank);
+      for (int64_t& extent : shape) {
+        if (GRAFT_IS_DIM(extent)) extent = dims[GRAFT_DIM_OF_EXTENT(extent)];
+      }
+      tensors.push_back(View({leaf.dtype, leaf.rank, shape.data(), *buffers++}));
+    }
+    return tensors;
+  }
+
+  const Module& module_;
+  const Function& source_;
+  // Results that did not fit, kept for the retry.
+  mutable std::optional<std::vector<Tensor>> undelivered_;
+  mutable std::string error_;
+};
+
+}  // namespace
+
+absl::StatusOr<int> RunReference(const Module& module, const std::vector<const char*>& argv) {
+  GRAFT_ASSIGN_OR_RETURN(const Descriptors descriptors, DescribeExports(module));
+  std::deque<EvaluatedFunction> functions;
+  std::vector<const graft_function*> pointers;
+  for (const auto& descriptor : descriptors) {
+    pointers.push_back(&functions.emplace_back(module, *descriptor));
+  }
+  const graft_model model = {.version = GRAFT_DESCRIPTOR_VERSION,
+                             .function_count = static_cast<int32_t>(pointers.size()),
+                             .functions = pointers.data(),
+                             .name = "reference"};
+  return graft_program_main(&model, static_cast<int>(argv.size()), argv.data());
+}
+
+}  // namespace graft

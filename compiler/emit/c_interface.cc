@@ -1,0 +1,157 @@
+#include "compiler/emit/c_interface.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <span>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+namespace graft {
+namespace {
+
+// Keywords of C and C++, the types that headers use, and common macros.
+bool IsReserved(const std::string& word) {
+  static const auto& kWords = *new std::set<std::string>(absl::StrSplit(
+      "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t "
+      "char32_t char8_t class co_await co_return co_yield compl concept const const_cast consteval "
+      "constexpr constinit continue decltype default delete do double dynamic_cast else enum "
+      "explicit export extern false float for friend goto if inline int long mutable namespace new "
+      "noexcept not not_eq nullptr operator or or_eq private protected public register "
+      "reinterpret_cast requires restrict return short signed sizeof static static_assert "
+      "static_cast struct switch template this thread_local throw true try typedef typeid typename "
+      "typeof typeof_unqual union unsigned using virtual void volatile wchar_t while xor xor_eq "
+      "int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t size_t "
+      "EOF I INFINITY NAN NULL complex errno imaginary linux noreturn stderr stdin stdout unix",
+      ' '));
+  const bool is_upper_case = std::ranges::none_of(word, absl::ascii_islower);
+  return kWords.contains(word) ||
+         (is_upper_case && (word.starts_with("GRAFT_") || word.ends_with("_MAX") ||
+                            word.ends_with("_MIN") || word.ends_with("_WIDTH")));
+}
+
+// Letters and digits, with one underscore for each run of anything else between them.
+std::string Simplified(const std::string& text) {
+  std::string word;
+  bool after_gap = false;
+  for (char c : text) {
+    if (!absl::ascii_isalnum(c)) {
+      after_gap = !word.empty();
+      continue;
+    }
+    if (std::exchange(after_gap, false)) word += '_';
+    word += c;
+  }
+  return word;
+}
+
+std::string MemberName(const std::string& key) {
+  const std::string word = Simplified(key);
+  if (word.empty()) return "key";
+  if (absl::ascii_isdigit(word[0])) return "_" + word;
+  return IsReserved(word) ? word + "_" : word;
+}
+
+// Makes `names` distinct. Those marked `exact` choose first. A name that is not
+// free gets a number. `claim` takes a name if it is free.
+template <typename Claim>
+void Disambiguate(std::vector<std::string>& names, const std::vector<bool>& exact, Claim claim) {
+  std::map<std::string, int> last_number;
+  for (bool turn : {true, false}) {
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (exact[i] != turn) continue;
+      const std::string stem = names[i].ends_with('_') ? names[i] : names[i] + "_";
+      while (!claim(names[i])) names[i] = absl::StrCat(stem, ++last_number[stem] + 1);
+    }
+  }
+}
+
+void PlaceNode(const graft_tree& tree, const graft_node& node, Mirror mirror,
+               MirrorLayout& layout) {
+  if (node.kind == GRAFT_LEAF) {
+    const graft_leaf& leaf = tree.leaves[node.first_leaf];
+    layout.leaf_words.push_back(layout.word_count);
+    if (mirror == Mirror::kShapes) {
+      layout.word_count += std::max(leaf.rank, 1);
+    } else {
+      layout.word_count += DependsOnData(leaf) ? 2 + leaf.rank : 1;
+    }
+  } else if (node.child_count == 0) {
+    ++layout.word_count;
+  }
+  for (const graft_node& child : std::span(node.children, node.child_count)) {
+    PlaceNode(tree, child, mirror, layout);
+  }
+}
+
+std::string WorkspaceMacro(const std::string& function) {
+  return absl::AsciiStrToUpper(function) + "_WORKSPACE_SIZE";
+}
+
+}  // namespace
+
+std::vector<std::string> MemberNames(const std::vector<std::string>& keys) {
+  std::vector<std::string> names;
+  std::vector<bool> exact;
+  for (const std::string& key : keys) {
+    names.push_back(MemberName(key));
+    exact.push_back(names.back() == key);
+  }
+  std::set<std::string> taken;
+  Disambiguate(names, exact, [&](const std::string& name) { return taken.insert(name).second; });
+  return names;
+}
+
+std::string SymbolPrefix(const std::string& name) {
+  const std::string word = Simplified(name);
+  if (word.empty()) return "model";
+  const bool is_the_runtimes = (absl::AsciiStrToLower(word) + "_").starts_with("graft_");
+  return absl::ascii_isdigit(word[0]) || is_the_runtimes ? "model_" + word : word;
+}
+
+MirrorLayout LayOut(const graft_tree& tree, Mirror mirror) {
+  MirrorLayout layout;
+  PlaceNode(tree, tree.nodes[0], mirror, layout);
+  return layout;
+}
+
+CInterface PlanInterface(const std::string& prefix, const Descriptors& descriptors,
+                         const std::vector<CompiledFunction>& compiled) {
+  CInterface interface = {.prefix = prefix};
+  std::vector<std::string> names;
+  std::vector<bool> exact;
+  for (const auto& descriptor : descriptors) {
+    const std::string word = Simplified(descriptor->source().name);
+    names.push_back(absl::StrCat(prefix, "_", word.empty() ? "function" : word));
+    exact.push_back(word == descriptor->source().name);
+  }
+  std::set<std::string> taken = {interface.descriptor_name()};
+  Disambiguate(names, exact, [&](const std::string& name) {
+    std::vector<std::string> family = {WorkspaceMacro(name)};
+    for (const char* suffix : {"", "_args", "_results", "_dims", "_shapes", "_sizes"}) {
+      family.push_back(name + suffix);
+    }
+    const auto is_taken = [&](const std::string& member) { return taken.contains(member); };
+    if (IsReserved(name) || std::ranges::any_of(family, is_taken)) return false;
+    taken.insert(family.begin(), family.end());
+    return true;
+  });
+
+  for (size_t i = 0; i < descriptors.size(); ++i) {
+    const Descriptor& descriptor = *descriptors[i];
+    const std::span results(descriptor.result().leaves, descriptor.result().leaf_count);
+    interface.functions.push_back(
+        {.descriptor = &descriptor,
+         .compiled = compiled[i],
+         .name = names[i],
+         .workspace_macro = WorkspaceMacro(names[i]),
+         .has_dims = descriptor.function().dim_count > 0,
+         .has_shapes = !std::ranges::all_of(results, HasFixedShape),
+         .has_data_dependent_results = std::ranges::any_of(results, DependsOnData)});
+  }
+  return interface;
+}
+
+}  // namespace graft

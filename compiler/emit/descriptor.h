@@ -1,0 +1,57 @@
+// The runtime's descriptor of a function, built in memory. The compiler uses it
+// directly to read inputs, and writes a copy of it into every output.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/graph.h"
+#include "graft/model.h"
+
+namespace graft {
+
+class Descriptor {
+ public:
+  // `function` must outlive the descriptor. Its entry points are left null.
+  static absl::StatusOr<std::unique_ptr<Descriptor>> Create(const Function& function);
+
+  const Function& source() const { return source_; }
+  const graft_function& function() const { return function_; }
+  const graft_tree& arguments() const { return arguments_.tree; }
+  const graft_tree& result() const { return result_.tree; }
+
+ private:
+  struct OwnedTree {
+    std::vector<graft_node> nodes;
+    std::vector<graft_leaf> leaves;
+    graft_tree tree = {};
+  };
+
+  explicit Descriptor(const Function& source) : source_(source) {}
+  const char* Keep(std::string text);
+  void AddNodes(const Tree& tree, size_t index, OwnedTree& to, int& leaf_count);
+  void Describe(const Tree& tree, const char* name, std::vector<std::string> paths,
+                const Values& values, OwnedTree& to);
+
+  const Function& source_;
+  std::deque<std::string> strings_;
+  std::deque<Extents> shapes_;
+  std::vector<std::string> symbols_;
+  std::vector<const char*> dim_names_;
+  OwnedTree arguments_, result_;
+  graft_function function_ = {};
+};
+
+using Descriptors = std::vector<std::unique_ptr<Descriptor>>;
+
+// One for each exported function, in the module's order.
+absl::StatusOr<Descriptors> DescribeExports(const Module& module);
+
+bool DependsOnData(const graft_leaf& leaf);
+bool HasFixedShape(const graft_leaf& leaf);
+
+}  // namespace graft

@@ -1,0 +1,172 @@
+#include "compiler/emit/emit.h"
+
+#include <filesystem>
+
+#include "absl/strings/ascii.h"
+#include "compiler/emit/entry_points.h"
+#include "compiler/emit/header.h"
+#include "compiler/emit/linker.h"
+#include "compiler/emit/objects.h"
+#include "compiler/emit/weights.h"
+#include "compiler/support/status_macros.h"
+
+namespace graft {
+namespace {
+
+namespace fs = std::filesystem;
+
+enum class OutputKind : uint8_t { kObject, kArchive, kSharedLibrary, kExecutable };
+
+OutputKind KindOf(const std::string& output) {
+  const std::string suffix = absl::AsciiStrToLower(fs::path(output).extension().string());
+  if (suffix == ".o") return OutputKind::kObject;
+  if (suffix == ".a") return OutputKind::kArchive;
+  return suffix == ".so" ? OutputKind::kSharedLibrary : OutputKind::kExecutable;
+}
+
+LinkKind LastLink(const EmitOptions& options) {
+  const OutputKind kind = KindOf(options.output);
+  if (kind == OutputKind::kExecutable) {
+    return options.link_statically ? LinkKind::kStaticExecutable : LinkKind::kExecutable;
+  }
+  return kind == OutputKind::kSharedLibrary ? LinkKind::kSharedLibrary : LinkKind::kRelocatable;
+}
+
+std::string HeaderPath(const std::string& output) {
+  return fs::path(output).replace_extension(".h");
+}
+
+std::string WeightsPath(const std::string& output) {
+  if (KindOf(output) == OutputKind::kExecutable) return output + ".weights";
+  return fs::path(output).replace_extension(".weights");
+}
+
+std::string PrefixFor(const EmitOptions& options) {
+  if (!options.name.empty()) return SymbolPrefix(options.name);
+  const std::string stem = fs::path(options.output).stem();
+  return SymbolPrefix(stem.starts_with("lib") && stem.size() > 3 ? stem.substr(3) : stem);
+}
+
+std::vector<std::string> PublicSymbols(const CInterface& interface) {
+  std::vector<std::string> symbols = {interface.descriptor_name()};
+  for (const CFunction& function : interface.functions) {
+    symbols.push_back(function.name);
+    if (function.has_sizes()) symbols.push_back(function.name + "_sizes");
+  }
+  return symbols;
+}
+
+// Builds the files of one output in a staging folder.
+class Packager {
+ public:
+  Packager(const CompiledCode& code, const Target& target, const EmitOptions& options,
+           const Staging& staging)
+      : code_(code), target_(target), options_(options), staging_(staging) {}
+
+  // The output itself comes last, so that build tools see its companions first.
+  absl::StatusOr<std::vector<Staging::Move>> Build(const Module& module) const {
+    const OutputKind kind = KindOf(options_.output);
+    GRAFT_ASSIGN_OR_RETURN(const Descriptors descriptors, DescribeExports(module));
+    CInterface interface = PlanInterface(PrefixFor(options_), descriptors, code_.functions);
+    EntryOptions entry = {.is_executable = kind == OutputKind::kExecutable,
+                          .weights_section = WeightsSection(code_),
+                          .weights = {.size = static_cast<uint64_t>(code_.weights_size)}};
+    std::vector<Staging::Move> moves;
+    if (options_.external_weights) {
+      moves.push_back({staging_.Path("weights"), WeightsPath(options_.output)});
+      interface.weights_file = fs::path(moves.back().to).filename();
+      GRAFT_ASSIGN_OR_RETURN(entry.weights, WriteWeightsFile(moves.back().from, code_));
+    }
+    GRAFT_ASSIGN_OR_RETURN(const std::string entry_object,
+                           CompileIr(GenerateEntryPoints(interface, entry), target_));
+    std::vector<std::string> objects;
+    for (const std::string& object : code_.objects) {
+      const std::string name = absl::StrCat("code", objects.size(), ".o");
+      GRAFT_ASSIGN_OR_RETURN(objects.emplace_back(), staging_.Write(name, object));
+    }
+
+    std::string output = staging_.Path("output");
+    if (kind == OutputKind::kExecutable) {
+      GRAFT_ASSIGN_OR_RETURN(objects.emplace_back(), WriteModelObject(entry_object));
+      GRAFT_RETURN_IF_ERROR(Link(LastLink(options_), objects, output, staging_));
+    } else {
+      GRAFT_ASSIGN_OR_RETURN(objects.emplace_back(), staging_.Write("entry.o", entry_object));
+      GRAFT_ASSIGN_OR_RETURN(output, BuildLibrary(objects, interface));
+      GRAFT_ASSIGN_OR_RETURN(const std::string header,
+                             staging_.Write("header", GenerateHeader(interface)));
+      moves.push_back({header, HeaderPath(options_.output)});
+    }
+    moves.push_back({output, options_.output});
+    return moves;
+  }
+
+ private:
+  // Weights join an object last, so that no other step has to copy them.
+  absl::StatusOr<std::string> WriteModelObject(const std::string& object) const {
+    if (options_.external_weights) return staging_.Write("model.o", object);
+    GRAFT_RETURN_IF_ERROR(WriteObjectWithWeights(staging_.Path("model.o"), object, code_));
+    return staging_.Path("model.o");
+  }
+
+  absl::StatusOr<std::string> BuildLibrary(const std::vector<std::string>& objects,
+                                           const CInterface& interface) const {
+    const std::string merged = staging_.Path("merged.o"), library = staging_.Path("library");
+    GRAFT_RETURN_IF_ERROR(Link(LinkKind::kRelocatable, objects, merged, staging_));
+    GRAFT_ASSIGN_OR_RETURN(const std::string hidden,
+                           LocalizeSymbols(merged, PublicSymbols(interface)));
+    GRAFT_ASSIGN_OR_RETURN(const std::string object, WriteModelObject(hidden));
+    const OutputKind kind = KindOf(options_.output);
+    if (kind == OutputKind::kObject) return object;
+    GRAFT_RETURN_IF_ERROR(kind == OutputKind::kArchive
+                              ? WriteLibrary(library, object)
+                              : Link(LinkKind::kSharedLibrary, {object}, library, staging_));
+    return library;
+  }
+
+  const CompiledCode& code_;
+  const Target& target_;
+  const EmitOptions& options_;
+  const Staging& staging_;
+};
+
+}  // namespace
+
+bool IsExecutableName(const std::string& output) {
+  return KindOf(output) == OutputKind::kExecutable;
+}
+
+std::vector<std::string> OutputFiles(const EmitOptions& options) {
+  std::vector<std::string> files = {options.output};
+  if (!IsExecutableName(options.output)) files.push_back(HeaderPath(options.output));
+  if (options.external_weights) files.push_back(WeightsPath(options.output));
+  return files;
+}
+
+absl::Status CheckEmitOptions(const EmitOptions& options, const Target& target) {
+  if (target.arch != kHostArch && KindOf(options.output) != OutputKind::kObject) {
+    return Unsupported("code for ", target.name,
+                       " can only be written as an object here, since Graft carries its runtime "
+                       "only for this machine; compile to x.o, and build runtime/src with your "
+                       "cross compiler");
+  }
+  return CheckCanLink(LastLink(options));
+}
+
+absl::Status Emit(const Module& module, const CompiledCode& code, const Target& target,
+                  const EmitOptions& options) {
+  GRAFT_RETURN_IF_ERROR(CheckEmitOptions(options, target));
+  GRAFT_ASSIGN_OR_RETURN(const auto staging, Staging::Beside(options.output));
+  const auto moves = Packager(code, target, options, *staging).Build(module);
+  GRAFT_RETURN_IF_ERROR(Within(options.output, moves.status()));
+  return Staging::Publish(*moves);
+}
+
+absl::StatusOr<std::string> StageExecutable(const Module& module, const CompiledCode& code,
+                                            const Target& target, const Staging& staging) {
+  const EmitOptions options;
+  GRAFT_RETURN_IF_ERROR(CheckEmitOptions(options, target));
+  GRAFT_ASSIGN_OR_RETURN(const auto moves, Packager(code, target, options, staging).Build(module));
+  return moves.back().from;
+}
+
+}  // namespace graft

@@ -1,0 +1,39 @@
+// From a module to files: an object, a library or an executable.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "compiler/codegen/codegen.h"
+#include "compiler/emit/staging.h"
+#include "compiler/ir/graph.h"
+
+namespace graft {
+
+struct EmitOptions {
+  // Its suffix says what to write: .o, .a, .so, or else an executable.
+  std::string output;
+  // What the prefix of symbols is made from. Empty means the output's stem.
+  std::string name;
+  bool link_statically = false;
+  bool external_weights = false;
+};
+
+bool IsExecutableName(const std::string& output);
+
+// Every file that Emit would write, `options.output` first.
+std::vector<std::string> OutputFiles(const EmitOptions& options);
+
+// Whether the options can work for `target`, which is worth knowing before a long compile.
+absl::Status CheckEmitOptions(const EmitOptions& options, const Target& target);
+
+// Packages the code that GenerateCode made of `module`. On failure, no file changes.
+absl::Status Emit(const Module& module, const CompiledCode& code, const Target& target,
+                  const EmitOptions& options);
+
+// Links an executable that stays in `staging`, and returns its path.
+absl::StatusOr<std::string> StageExecutable(const Module& module, const CompiledCode& code,
+                                            const Target& target, const Staging& staging);
+
+}  // namespace graft

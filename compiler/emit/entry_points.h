@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "compiler/emit/c_interface.h"
+#include "runtime/src/weights_file.h"
+
+namespace graft {
+
+struct EntryOptions {
+  // An executable has `main` and no other global symbol. A library has what its header declares.
+  bool is_executable;
+  // For embedded weights, the section that will hold them. It is emitted one byte long.
+  std::string weights_section;
+  graft_weights_header weights;
+};
+
+// LLVM IR, as text, for a model's descriptor and for the entry points that wrap its code.
+std::string GenerateEntryPoints(const CInterface& interface, const EntryOptions& options);
+
+}  // namespace graft

@@ -1,0 +1,132 @@
+#include "compiler/emit/objects.h"
+
+#include <mutex>
+
+#include "compiler/emit/embedded.h"
+#include "compiler/support/status_macros.h"
+#include "llvm-c/Analysis.h"
+#include "llvm-c/Core.h"
+#include "llvm-c/IRReader.h"
+#include "llvm-c/TargetMachine.h"
+#include "llvm/ObjCopy/CommonConfig.h"
+#include "llvm/ObjCopy/ELF/ELFConfig.h"
+#include "llvm/ObjCopy/ELF/ELFObjcopy.h"
+#include "llvm/Object/ArchiveWriter.h"
+#include "llvm/Object/ELFObjectFile.h"
+#include "llvm/Support/Path.h"
+
+namespace graft {
+namespace {
+
+absl::Status ToStatus(llvm::Error error) {
+  return error ? absl::InternalError(llvm::toString(std::move(error))) : absl::OkStatus();
+}
+
+template <typename T>
+absl::StatusOr<T> ToStatusOr(llvm::Expected<T> expected) {
+  if (!expected) return ToStatus(expected.takeError());
+  return std::move(*expected);
+}
+
+template <typename T>
+auto Owned(T* handle, void (*dispose)(T*)) {
+  return std::unique_ptr<T, void (*)(T*)>(handle, dispose);
+}
+
+absl::Status IrError(char* message) {
+  const auto owned = Owned(message, LLVMDisposeMessage);
+  return absl::InternalError(absl::StrCat("internal error in the entry points: ", message));
+}
+
+void InitializeTargets() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  });
+}
+
+}  // namespace
+
+// LLVM's C interface does all that this needs, and its headers are far lighter.
+absl::StatusOr<std::string> CompileIr(const std::string& ir, const Target& target) {
+  InitializeTargets();
+  const std::string triple = target.triple();
+  char* message = nullptr;
+  LLVMTargetRef backend;
+  if (LLVMGetTargetFromTriple(triple.c_str(), &backend, &message)) return IrError(message);
+  const auto machine =
+      Owned(LLVMCreateTargetMachine(backend, triple.c_str(), "", "", LLVMCodeGenLevelLess,
+                                    LLVMRelocPIC, LLVMCodeModelSmall),
+            LLVMDisposeTargetMachine);
+
+  const auto context = Owned(LLVMContextCreate(), LLVMContextDispose);
+  LLVMModuleRef module;  // The context owns it.
+  LLVMMemoryBufferRef text =
+      LLVMCreateMemoryBufferWithMemoryRange(ir.c_str(), ir.size(), "entry_points", true);
+  if (LLVMParseIRInContext(context.get(), text, &module, &message)) return IrError(message);
+  LLVMSetTarget(module, triple.c_str());
+  if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message)) return IrError(message);
+  LLVMDisposeMessage(message);
+
+  LLVMMemoryBufferRef bytes;
+  if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module, LLVMObjectFile, &message,
+                                          &bytes)) {
+    return IrError(message);
+  }
+  const auto object = Owned(bytes, LLVMDisposeMemoryBuffer);
+  return std::string(LLVMGetBufferStart(bytes), LLVMGetBufferSize(bytes));
+}
+
+absl::StatusOr<std::string> LocalizeSymbols(const std::string& path,
+                                            const std::vector<std::string>& kept_global) {
+  namespace objcopy = llvm::objcopy;
+  objcopy::CommonConfig config;
+  for (const std::string& name : kept_global) {
+    GRAFT_RETURN_IF_ERROR(
+        ToStatus(config.SymbolsToKeepGlobal.addMatcher(objcopy::NameOrPattern::create(
+            name, objcopy::MatchStyle::Literal, [](llvm::Error error) { return error; }))));
+  }
+  GRAFT_ASSIGN_OR_RETURN(auto input, ToStatusOr(llvm::object::ObjectFile::createObjectFile(path)));
+  std::string output;
+  llvm::raw_string_ostream stream(output);
+  GRAFT_RETURN_IF_ERROR(ToStatus(objcopy::elf::executeObjcopyOnBinary(
+      config, objcopy::ELFConfig(), llvm::cast<llvm::object::ELFObjectFileBase>(*input.getBinary()),
+      stream)));
+  return output;
+}
+
+absl::Status WriteLibrary(const std::string& path, const std::string& object_path) {
+  std::vector<llvm::NewArchiveMember> members;
+  GRAFT_ASSIGN_OR_RETURN(members.emplace_back(), ToStatusOr(llvm::NewArchiveMember::getFile(
+                                                     object_path, /*Deterministic=*/true)));
+  members.front().MemberName = llvm::sys::path::filename(object_path);
+
+  GRAFT_ASSIGN_OR_RETURN(const auto runtime,
+                         ToStatusOr(llvm::object::Archive::create({RuntimeArchive(), "runtime"})));
+  llvm::Error error = llvm::Error::success();
+  for (const llvm::object::Archive::Child& child : runtime->children(error)) {
+    members.push_back(
+        llvm::cantFail(llvm::NewArchiveMember::getOldMember(child, /*Deterministic=*/true)));
+  }
+  GRAFT_RETURN_IF_ERROR(ToStatus(std::move(error)));
+
+  std::error_code failure;
+  llvm::raw_fd_ostream file(path, failure);
+  if (failure) return absl::UnavailableError(failure.message());
+  const absl::Status status = ToStatus(llvm::writeArchiveToStream(
+      file, members, llvm::SymtabWritingMode::NormalSymtab, llvm::object::Archive::K_GNU,
+      /*Deterministic=*/true, /*Thin=*/false));
+  file.close();
+  failure = file.error();
+  file.clear_error();  // Or else the stream's destructor ends the process.
+  return failure ? absl::UnavailableError(failure.message()) : status;
+}
+
+}  // namespace graft
