@@ -1,1 +1,24 @@
-graft_library(graft_stablehlo SOURCES import.cc PUBLIC graft_ir)
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
+
+graft_library(graft_stablehlo
+  SOURCES
+    contraction_ops.cc
+    control_ops.cc
+    elementwise_ops.cc
+    import.cc
+    importer.cc
+    indexing_ops.cc
+    jax_export.cc
+    jax_names.cc
+    movement_ops.cc
+    node.cc
+    numeric_ops.cc
+    program.cc
+    reduction_ops.cc
+    symbols.cc
+    syntax.cc
+    vhlo.cc
+    windows.cc
+  PUBLIC graft_ir
+  PRIVATE graft_eval graft_llvm graft_mlir graft_numerics)
+target_include_directories(graft_stablehlo SYSTEM PRIVATE ${FLATBUFFERS_INCLUDE_DIR})

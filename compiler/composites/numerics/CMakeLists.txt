@@ -1,5 +1,6 @@
 graft_library(graft_numerics
   SOURCES
+    complex_functions.cc
     fft.cc
     float_bits.cc
     linear_algebra.cc

@@ -75,7 +75,8 @@ Value Eliminate(Value stack, Value step, Value pivot) {
   const Dim batch = stack.dim(0);
   const Dim width = stack.dim(kColumnAxis);
   Value matrices = Iota(stack.builder(), {DType::kI32, {batch}}, 0);
-  Value pivot_row = Gather(stack, {0, kRowAxis}, {matrices, Reshape(pivot, {batch})}, {1, 1, width});
+  Value pivot_row =
+      Gather(stack, {0, kRowAxis}, {matrices, Reshape(pivot, {batch})}, {1, 1, width});
   pivot_row = Reshape(pivot_row, {batch, 1, width});
   Value rows = Positions(stack, kRowAxis);
   Value columns = Positions(stack, kColumnAxis);
@@ -144,10 +145,10 @@ CholeskyFactor Cholesky(Value a, bool lower) {
     return {DynamicUpdateSlice(state[0], {kColumnAxis}, {step}, column),
             Select(fails_first, step + 1, state[1])};
   };
-  const Values state = For(
-      Steps(builder, a.dim(-1)),
-      {Full(builder, matrix.type(), 0), Full(builder, {DType::kI32, {matrix.dim(0), 1, 1}}, 0)},
-      add_column);
+  const Values state =
+      For(Steps(builder, a.dim(-1)),
+          {Full(builder, matrix.type(), 0), Full(builder, {DType::kI32, {matrix.dim(0), 1, 1}}, 0)},
+          add_column);
   Value in_triangle = GreaterEqual(Positions(matrix, kRowAxis), Positions(matrix, kColumnAxis));
   Value factor = Select(NotEqual(state[1], 0.0) & in_triangle, std::nan(""), state[0]);
   return {FromStack(lower ? factor : Conjugate(Transposed(factor)), a),
@@ -162,13 +163,13 @@ LuFactors Lu(Value a) {
   if (ElementCount(a.shape()) == 0) return {a, Full(builder, {DType::kI32, pivots_shape}, 0)};
 
   Value stack = ToStack(a);
-  const Values state = For(
-      Steps(builder, steps), {stack, Full(builder, {DType::kI32, {stack.dim(0), steps, 1}}, 0)},
-      [&](Value step, const Values& now) -> Values {
-        Value pivot = FindPivot(Line(now[0], kColumnAxis, step), step);
-        return {Eliminate(now[0], step, pivot),
-                DynamicUpdateSlice(now[1], {kRowAxis}, {step}, pivot)};
-      });
+  const Values state =
+      For(Steps(builder, steps), {stack, Full(builder, {DType::kI32, {stack.dim(0), steps, 1}}, 0)},
+          [&](Value step, const Values& now) -> Values {
+            Value pivot = FindPivot(Line(now[0], kColumnAxis, step), step);
+            return {Eliminate(now[0], step, pivot),
+                    DynamicUpdateSlice(now[1], {kRowAxis}, {step}, pivot)};
+          });
   return {FromStack(state[0], a), Reshape(state[1], pivots_shape)};
 }
 

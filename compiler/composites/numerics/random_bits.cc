@@ -128,8 +128,8 @@ RandomBits GenerateBits(BitGenerator generator, Value state, const TensorType& t
   const bool state_fits = state.type() == TensorType{DType::kU64, {2}} ||
                           (philox && state.type() == TensorType{DType::kU64, {3}});
   if (!state_fits || !IsInteger(type.dtype) || BitWidth(type.dtype) < 8) {
-    return {state, state.builder().Fail("cannot generate " + type.ToString() +
-                                        " from a state of " + state.type().ToString())};
+    return {state, state.builder().Fail("cannot generate " + type.ToString() + " from a state of " +
+                                        state.type().ToString())};
   }
   const bool wide = BitWidth(type.dtype) == 64;
   const RandomBits result =

@@ -1,0 +1,239 @@
+// Fourier transforms, linear algebra, random numbers and batch normalization.
+#include <numbers>
+
+#include "compiler/composites/numerics/fft.h"
+#include "compiler/composites/numerics/float_bits.h"
+#include "compiler/composites/numerics/linear_algebra.h"
+#include "compiler/composites/numerics/random_bits.h"
+#include "compiler/ir/limits.h"
+#include "frontends/stablehlo/node.h"
+
+namespace graft::stablehlo {
+namespace {
+
+Values ImportFft(Node& node) {
+  Value x = node.operand(0);
+  const std::string type = node.String("fft_type");
+  const Extents lengths = node.Integers("fft_length");
+  const int last = x.rank() - 1;
+  const int first = x.rank() - static_cast<int>(lengths.size());
+  node.Check(type == "FFT" || type == "IFFT" || type == "RFFT" || type == "IRFFT",
+             "unknown fft_type " + type);
+  node.Check(first >= 0 && first <= last, "fft_length does not suit the rank");
+  node.Check(IsComplex(x.dtype()) == (type != "RFFT"),
+             type + " does not take " + DTypeName(x.dtype()));
+  if (!node.ok()) return {};
+
+  const bool inverse = type.starts_with('I');
+  const bool is_real = type.ends_with("RFFT");
+  ComplexParts parts = type == "RFFT" ? RealFft(x, last) : SplitComplex(x);
+  for (int axis = first; axis <= (is_real ? last - 1 : last); ++axis) {
+    parts = Fft(parts, axis, inverse);
+  }
+  return {type == "IRFFT" ? InverseRealFft(parts, last, lengths.back()) : JoinComplex(parts)};
+}
+
+Values ImportCholesky(Node& node) {
+  return {Cholesky(node.operand(0), node.Integer("lower", 0) != 0).factor};
+}
+
+Values ImportTriangularSolve(Node& node) {
+  const std::string transpose = node.String("transpose_a");
+  node.Check(transpose == "NO_TRANSPOSE" || transpose == "TRANSPOSE" || transpose == "ADJOINT",
+             "unknown transpose_a " + transpose);
+  return {TriangularSolve(node.operand(0), node.operand(1),
+                          {.left_side = node.Integer("left_side") != 0,
+                           .lower = node.Integer("lower") != 0,
+                           .unit_diagonal = node.Integer("unit_diagonal") != 0,
+                           .transpose = transpose != "NO_TRANSPOSE",
+                           .conjugate = transpose == "ADJOINT"})};
+}
+
+// LAPACK's options are letters.
+char Letter(Node& node, const char* name, std::string_view choices) {
+  const int64_t letter = node.Integer(name);
+  for (char choice : choices) {
+    if (letter == choice) return choice;
+  }
+  node.Fail(std::string(name) + " is not one of " + std::string(choices));
+  return choices.front();
+}
+
+Values ImportTrsm(Node& node) {
+  const char transpose = Letter(node, "trans_x", "NTC");
+  const size_t count = node.operands().size();
+  node.Check(count == 2 || count == 3, "expected 2 or 3 operands");
+  // Older versions of JAX pass a scale.
+  Value right = count == 3 ? node.operand(1) * node.operand(2) : node.operand(1);
+  return {TriangularSolve(node.operand(0), right,
+                          {.left_side = Letter(node, "side", "LR") == 'L',
+                           .lower = Letter(node, "uplo", "LU") == 'L',
+                           .unit_diagonal = Letter(node, "diag", "UN") == 'U',
+                           .transpose = transpose != 'N',
+                           .conjugate = transpose == 'C'})};
+}
+
+// Each element's row (-2) or column (-1).
+Value MatrixIndex(Value matrices, int axis) {
+  return Iota(matrices.builder(), {DType::kI32, matrices.shape()}, matrices.rank() + axis);
+}
+
+// LAPACK leaves the other triangle as it was.
+Values ImportPotrf(Node& node) {
+  Value a = node.operand(0);
+  const bool lower = Letter(node, "uplo", "LU") == 'L';
+  const auto [factor, failure] = Cholesky(a, lower);
+  Value rows = MatrixIndex(a, -2);
+  Value columns = MatrixIndex(a, -1);
+  return {Select(lower ? Less(rows, columns) : Greater(rows, columns), a, factor), failure};
+}
+
+// LAPACK counts from 1, and reports the first zero on the diagonal.
+Values ImportGetrf(Node& node) {
+  const auto [lu, pivots] = Lu(node.operand(0));
+  Value rows = MatrixIndex(lu, -2);
+  Value is_zero_pivot = Equal(rows, MatrixIndex(lu, -1)) & Equal(lu, 0.0);
+  Value first = Reduce(ScalarFn::kMin, Select(is_zero_pivot, rows + 1, kMaxElements),
+                       {lu.rank() - 2, lu.rank() - 1});
+  return {lu, pivots + 1, Select(Equal(first, kMaxElements), 0.0, first)};
+}
+
+// The default is XLA's on a CPU.
+Values GenerateRandomBits(Node& node, const TensorType& type) {
+  const std::string algorithm = node.String("rng_algorithm");
+  node.Check(algorithm == "THREE_FRY" || algorithm == "PHILOX" || algorithm == "DEFAULT",
+             "unknown rng_algorithm " + algorithm);
+  if (!node.ok()) return {};
+  const auto generator = algorithm == "THREE_FRY" ? BitGenerator::kThreefry : BitGenerator::kPhilox;
+  const DType integers = IsFloat(type.dtype) ? UnsignedType(BitWidth(type.dtype)) : type.dtype;
+  const auto [state, bits] = GenerateBits(generator, node.operand(0), {integers, type.shape});
+  return {state, Bitcast(bits, type.dtype)};
+}
+
+Values ImportRngBitGenerator(Node& node) {
+  return GenerateRandomBits(node, node.FixedResultType(1));
+}
+
+Values ImportDynamicRngBitGenerator(Node& node) {
+  return GenerateRandomBits(node, {node.ResultDType(1), node.Dims(node.operand(1))});
+}
+
+// Random u64 from the context's seed, in a stream that no other op shares.
+Value SeededBits(Node& node, const Shape& shape) {
+  Builder& builder = node.builder();
+  Value stream = IntegerScalar(builder, DType::kU64, node.importer().NextRandomStream());
+  Value state = Concat({Reshape(builder.CreateOne(SeedOp{}, {}), {1}),
+                        Reshape(Binary(ScalarFn::kShiftLeft, stream, 32), {1})},
+                       0);
+  return GenerateBits(BitGenerator::kThreefry, state, {DType::kU64, shape}).bits;
+}
+
+// In [0, 1).
+Value UnitInterval(Value bits) {
+  return Convert(Binary(ScalarFn::kShiftRightLogical, bits, 11), DType::kF64) * 0x1p-53;
+}
+
+Values ImportRng(Node& node) {
+  if (node.importer().in_loop()) return node.Refuse("in a loop, use rng_bit_generator");
+  const std::string distribution = node.String("rng_distribution");
+  const Shape shape = node.Dims(node.operand(2));
+  Value a = node.operand(0);
+  Value b = node.operand(1);
+  Value bits = SeededBits(node, shape);
+  if (!IsFloat(a.dtype())) {
+    if (distribution != "UNIFORM") return node.Fail("integers can only be uniform");
+    Value low = Convert(a, DType::kU64);
+    return {Convert(low + Binary(ScalarFn::kRem, bits, Convert(b, DType::kU64) - low), a.dtype())};
+  }
+  Value first = Convert(a, DType::kF64);
+  Value second = Convert(b, DType::kF64);
+  if (distribution == "UNIFORM") {
+    Value sample = Convert(first + (second - first) * UnitInterval(bits), a.dtype());
+    return {Select(Less(sample, b), sample, a)};  // Rounding can reach the open end.
+  }
+  if (distribution != "NORMAL") return node.Fail("unknown rng_distribution " + distribution);
+  Value radius = Sqrt(Log(1.0 - UnitInterval(bits)) * -2);
+  Value angle = UnitInterval(SeededBits(node, shape)) * (2 * std::numbers::pi);
+  return {Convert(first + second * radius * Apply(ScalarFn::kCos, {angle}), a.dtype())};
+}
+
+// Moves between a tensor and vectors that have one item for each of its features.
+class Features {
+ public:
+  explicit Features(Node& node)
+      : node_(node), x_(node.operand(0)), axis_(node.Axis("feature_index", x_.rank())) {}
+
+  Value Spread(Value vector) const { return BroadcastInDim(vector, x_.shape(), {axis_}); }
+  Value Sum(Value tensor) const {
+    return Reduce(ScalarFn::kAdd, tensor, OtherAxes(x_.rank(), {axis_}));
+  }
+  Value Mean(Value tensor) const {
+    const Dim count = ElementCount(Pick(x_.shape(), OtherAxes(x_.rank(), {axis_})));
+    Value sum = Sum(WidenNarrowFloat(tensor));
+    return Convert(sum / DimValue(node_.builder(), count, sum.dtype()), tensor.dtype());
+  }
+  Value Deviation(Value variance) const { return Sqrt(variance + node_.Float("epsilon")); }
+  Value Standardized(Value mean, Value variance) const {
+    Value centred = x_ - Spread(mean);
+    return centred / Spread(Deviation(variance));
+  }
+  // With the scale and offset of operands 1 and 2.
+  Value Normalized(Value mean, Value variance) const {
+    Value scaled = Standardized(mean, variance) * Spread(node_.operand(1));
+    return scaled + Spread(node_.operand(2));
+  }
+
+ private:
+  Node& node_;
+  Value x_;
+  int axis_;
+};
+
+Values ImportBatchNormInference(Node& node) {
+  return {Features(node).Normalized(node.operand(3), node.operand(4))};
+}
+
+Values ImportBatchNormTraining(Node& node) {
+  const Features features(node);
+  if (!node.ok()) return {};
+  Value mean = features.Mean(node.operand(0));
+  Value centred = node.operand(0) - features.Spread(mean);
+  Value variance = features.Mean(centred * centred);
+  return {features.Normalized(mean, variance), mean, variance};
+}
+
+Values ImportBatchNormGrad(Node& node) {
+  const Features features(node);
+  if (!node.ok()) return {};
+  Value gradient = node.operand(4);
+  Value standardized = features.Standardized(node.operand(2), node.operand(3));
+  Value product = gradient * standardized;
+  Value centred = gradient - features.Spread(features.Mean(gradient));
+  Value projected = centred - standardized * features.Spread(features.Mean(product));
+  return {projected * features.Spread(node.operand(1) / features.Deviation(node.operand(3))),
+          features.Sum(product), features.Sum(gradient)};
+}
+
+}  // namespace
+
+OpTable NumericOps() {
+  OpTable table = {
+      {"stablehlo.batch_norm_grad", {5, ImportBatchNormGrad}},
+      {"stablehlo.batch_norm_inference", {5, ImportBatchNormInference}},
+      {"stablehlo.batch_norm_training", {3, ImportBatchNormTraining}},
+      {"stablehlo.cholesky", {1, ImportCholesky}},
+      {"stablehlo.fft", {1, ImportFft}},
+      {"stablehlo.rng", {3, ImportRng}},
+      {"stablehlo.rng_bit_generator", {1, ImportRngBitGenerator}},
+      {"stablehlo.triangular_solve", {2, ImportTriangularSolve}},
+      {"@stablehlo.dynamic_rng_bit_generator", {2, ImportDynamicRngBitGenerator}},
+  };
+  for (const std::string prefix : {"@lapack_s", "@lapack_d", "@lapack_c", "@lapack_z"}) {
+    table[prefix + "getrf_ffi"] = {1, ImportGetrf};
+    table[prefix + "potrf_ffi"] = {1, ImportPotrf};
+    table[prefix + "trsm_ffi"] = {kVariadic, ImportTrsm};
+  }
+  return table;
+}
+
+}  // namespace graft::stablehlo
