@@ -569,7 +569,7 @@ class FunctionParser {
     const size_t count = CombinedCount(call.primitive, operands.size());
     std::vector<TensorType> scalars;
     for (size_t i = 0; i < 2 * count; ++i) scalars.push_back({operands[i % count].dtype(), {}});
-    if (!with && scanner_.Peek() != '(') scanner_.FailExpected("a region, or with= in the op");
+    if (!with && scanner_.Peek() != '(') FailAt(call.position, "the op needs a region, or with=");
     if (!with) return ParseRegion(scalars, true);
     return builder_.BuildRegion(scalars, [&](const Values& x) {
       if (count == 0) return Values();

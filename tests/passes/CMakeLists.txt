@@ -1,0 +1,3 @@
+graft_test(passes_test
+  SOURCES passes_test.cc simplify_test.cc
+  LIBRARIES graft_passes graft_test_graphs)
