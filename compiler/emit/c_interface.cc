@@ -47,8 +47,17 @@ std::string Simplified(const std::string& text) {
   return word;
 }
 
+// Whether `text` is an identifier of a form that C and C++ leave to programs.
+bool IsPlainIdentifier(const std::string& text) {
+  const auto is_allowed = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+  if (text.empty() || !std::ranges::all_of(text, is_allowed)) return false;
+  if (text.find("__") != std::string::npos) return false;
+  if (text[0] != '_') return !absl::ascii_isdigit(text[0]);
+  return absl::ascii_islower(text[1]) || absl::ascii_isdigit(text[1]);
+}
+
 std::string MemberName(const std::string& key) {
-  const std::string word = Simplified(key);
+  const std::string word = IsPlainIdentifier(key) ? key : Simplified(key);
   if (word.empty()) return "key";
   if (absl::ascii_isdigit(word[0])) return "_" + word;
   return IsReserved(word) ? word + "_" : word;

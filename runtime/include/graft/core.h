@@ -41,6 +41,7 @@ typedef struct graft_context {
   uint64_t seed;           /* For random ops. */
   const char* error;       /* After a failure, its cause as a static string. */
   size_t workspace_needed; /* After GRAFT_WORKSPACE_TOO_SMALL, a size to try next. */
+  void* reserved[9];       /* Zero. Later versions add fields here, and keep the size. */
 } graft_context;
 
 /* A model's descriptor, which <graft/model.h> defines. */
