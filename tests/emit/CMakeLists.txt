@@ -1,0 +1,37 @@
+# A C program and a C++ program link the same two models, as each kind of output.
+
+add_library(two_models_test_code OBJECT two_models_test.cc)
+target_compile_options(two_models_test_code PRIVATE -O0)
+target_include_directories(two_models_test_code PRIVATE
+  "${CMAKE_CURRENT_BINARY_DIR}/o" "${PROJECT_SOURCE_DIR}/runtime/include")
+target_link_libraries(two_models_test_code PRIVATE GTest::gmock)
+add_dependencies(two_models_test_code two_models_o)
+
+foreach(kind IN ITEMS o a so)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${kind}")
+  file(MAKE_DIRECTORY "${folder}")
+  set(models "")
+  foreach(model IN ITEMS free 3d-net)
+    add_custom_command(
+      OUTPUT "${folder}/${model}.${kind}" "${folder}/${model}.h"
+      COMMAND graft compile "${CMAKE_CURRENT_SOURCE_DIR}/${model}.graft" -o "${folder}/${model}.${kind}"
+      DEPENDS graft ${model}.graft
+      VERBATIM)
+    list(APPEND models "${folder}/${model}.${kind}")
+  endforeach()
+  add_custom_target(two_models_${kind} DEPENDS ${models})
+  # Only an object needs the runtime beside it.
+  set(libraries ${models} $<$<STREQUAL:${kind},o>:graft_runtime> m)
+
+  add_executable(two_models_c_${kind} two_models.c)
+  target_include_directories(two_models_c_${kind} PRIVATE "${folder}")
+  target_compile_options(two_models_c_${kind} PRIVATE -pedantic)
+  target_link_libraries(two_models_c_${kind} PRIVATE ${libraries})
+  set_target_properties(two_models_c_${kind} PROPERTIES
+    C_EXTENSIONS OFF RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+  add_test(NAME two_models_c_${kind} COMMAND two_models_c_${kind})
+
+  graft_test(two_models_cpp_${kind} SOURCES $<TARGET_OBJECTS:two_models_test_code> LIBRARIES ${libraries})
+  add_dependencies(two_models_c_${kind} two_models_${kind})
+  add_dependencies(two_models_cpp_${kind} two_models_${kind})
+endforeach()

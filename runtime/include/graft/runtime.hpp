@@ -36,7 +36,8 @@ constexpr graft_dtype DTypeOf() {
   } else if constexpr (std::is_same_v<T, float> || std::is_same_v<T, double>) {
     return sizeof(T) == 4 ? GRAFT_F32 : GRAFT_F64;
   } else {
-    static_assert(std::is_same_v<T, std::complex<float>> || std::is_same_v<T, std::complex<double>>);
+    static_assert(std::is_same_v<T, std::complex<float>> ||
+                  std::is_same_v<T, std::complex<double>>);
     return sizeof(T) == 8 ? GRAFT_C64 : GRAFT_C128;
   }
 }
@@ -68,7 +69,8 @@ class Value {
   static Value NamedTuple(Fields fields) { return WithKeys(GRAFT_NAMED_TUPLE, std::move(fields)); }
 
   // For any dtype. If the shape does not account for exactly these bytes, the leaf has no data.
-  static Value Leaf(graft_dtype dtype, std::span<const std::byte> bytes, std::vector<int64_t> shape) {
+  static Value Leaf(graft_dtype dtype, std::span<const std::byte> bytes,
+                    std::vector<int64_t> shape) {
     Value leaf(GRAFT_LEAF);
     leaf.dtype_ = dtype;
     leaf.shape_ = std::move(shape);
@@ -203,7 +205,8 @@ class Runner {
 
   // In leaf order. Empty until a call succeeds.
   std::span<const graft_tensor> results() const {
-    return {graft_runner_results(runner_.get()), has_results_ ? Leaves(*function_->result).size() : 0};
+    return {graft_runner_results(runner_.get()),
+            has_results_ ? Leaves(*function_->result).size() : 0};
   }
 
   // Null if there is no such leaf.
