@@ -1,1 +1,3 @@
-graft_library(graft_schedules SOURCES target.cc PRIVATE Halide::Halide)
+graft_library(graft_schedules
+  SOURCES cpu/contraction.cc cpu/loops.cc cpu/plain_pointers.cc cpu/tiles.cc target.cc
+  PRIVATE Halide::Halide)

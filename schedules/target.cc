@@ -34,6 +34,7 @@ absl::StatusOr<Target> ParseTarget(const std::string& name) {
   target.halide_target = halide.to_string();
   target.vector_bytes = halide.natural_vector_size<float>() * 4;
   target.vector_registers = halide.arch == Target::ARM || target.vector_bytes == 64 ? 32 : 16;
+  target.has_multiply_add = halide.arch == Target::ARM || halide.has_feature(Target::FMA);
   return target;
 }
 

@@ -16,6 +16,7 @@ struct Target {
   std::string halide_target;
   int vector_bytes = 16;
   int vector_registers = 16;
+  bool has_multiply_add = false;
 
   // For LLVM. Code outside kernels uses only the architecture's baseline.
   std::string triple() const {

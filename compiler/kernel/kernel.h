@@ -1,0 +1,111 @@
+// A kernel: one loop nest over scalar expressions, with flat buffer addresses.
+// It is what a fused group of ops becomes, before any schedule is chosen.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/dim.h"
+#include "compiler/ir/scalar_function.h"
+#include "schedules/cpu/tiles.h"
+
+namespace graft {
+
+// Index expressions are Dims. Their symbols are the model's, or one of these.
+inline constexpr char kIndexSymbolMark = '\x01';
+// The counter of a loop, or the value of a kClampedIndex node.
+std::string IndexSymbol(int variable);
+// The variable that a symbol stands for, unless it is one of the model's.
+std::optional<int> IndexVariable(const std::string& symbol);
+// Whether `dim` changes within a kernel.
+bool HasIndexVariable(const Dim& dim);
+
+// A typical value, for choosing schedules. At least 1.
+int64_t Estimate(const Dim& dim);
+
+using NodeId = int;
+
+// Nodes refer only to earlier nodes.
+struct Node {
+  enum class Kind : uint8_t {
+    kLiteral,       // `number` holds the element's bytes.
+    kLoad,          // Of input `number`, at `index`.
+    kLoadOutput,    // Of output `number`, at `index`.
+    kIndex,         // The value of `index`.
+    kNonNegative,   // Whether `index` >= 0.
+    kClampedIndex,  // The operand clamped to [0, `index`], as variable `number`.
+    kApply,         // ScalarFn `number` of the operands.
+    kConvert,
+    kBitcast,
+    kReduced,    // Result `position` of reduction `number`.
+    kParameter,  // Scalar `number` of a reduction's combiner.
+  };
+
+  Kind kind;
+  DType dtype;
+  std::vector<NodeId> operands;
+  int64_t number = 0;
+  Dim index;
+  int position = 0;
+};
+
+struct Loop {
+  int variable;
+  Dim extent;
+  Dim stride;  // In the outputs, for a kernel's own loops.
+};
+
+struct Reduction {
+  std::vector<Loop> loops;  // Outermost first, and at least one.
+  std::vector<NodeId> initial;
+  std::vector<NodeId> elements;
+  // The next accumulators, from kParameter nodes: accumulators, then elements.
+  std::vector<NodeId> combined;
+  // Set if elements may be combined in any order.
+  std::optional<ScalarFn> simple;
+  // The element is a product that need not be rounded before it is added.
+  bool multiply_add = false;
+  // It depends on this many of the kernel's loops, counted from the outermost.
+  int depth = 0;
+};
+
+struct Kernel {
+  enum class Kind : uint8_t {
+    kLoops,        // Independent elements, stored by the loops' strides.
+    kContraction,  // The same, around one reduction, with rows and columns as the last two loops.
+    kSequential,   // Updates the outputs at `store_address`, in loop order.
+  };
+
+  Kind kind = Kind::kLoops;
+  std::vector<DType> inputs;
+  std::vector<Loop> loops;  // Outermost first.
+  std::vector<Node> nodes;
+  std::vector<Reduction> reductions;  // Each after those that it uses.
+  std::vector<NodeId> outputs;
+
+  // The output may be the memory of an input, so no element is computed twice.
+  bool in_place = false;
+  // For a contraction: its tile, and how much of the left operand each row brings in.
+  Tile tile;
+  int64_t row_elements = 1;
+
+  Dim store_address;
+  std::optional<NodeId> store_condition;
+  // The iterations of the innermost loop do not depend on each other.
+  bool independent_lanes = false;
+
+  // The model's symbols that the kernel takes as arguments, sorted.
+  std::vector<std::string> Symbols() const;
+  // Equal for kernels that compile to the same code.
+  std::string Fingerprint() const;
+  // "pointwise", "rows", "contraction" and so on.
+  std::string ClassName() const;
+};
+
+// How `index` changes when `variable` grows by one, if that is always the same.
+// Changes that come through kClampedIndex nodes are not counted.
+std::optional<Dim> StrideOf(const Dim& index, int variable);
+
+}  // namespace graft

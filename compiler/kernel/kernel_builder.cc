@@ -1,0 +1,199 @@
+#include "compiler/kernel/kernel_builder.h"
+
+#include <functional>
+
+#include "compiler/kernel/expression_builder.h"
+
+namespace graft {
+namespace {
+
+using Kind = Node::Kind;
+
+BuiltKernel Build(Kernel::Kind kind, const FusedOps& fused,
+                  const std::function<void(ExpressionBuilder&)>& describe) {
+  LoopSplits splits;
+  while (true) {
+    ExpressionBuilder builder(fused, splits);
+    builder.kernel().kind = kind;
+    describe(builder);
+    if (!builder.RefineSplits()) return builder.Finish();
+  }
+}
+
+Shape AxesOf(const Shape& shape, size_t start, size_t end) {
+  return {shape.data() + start, shape.data() + end};
+}
+
+// Covers `shape` with one flat loop.
+Index LoopOver(ExpressionBuilder& builder, const Shape& shape, const Dim& stride) {
+  return builder.space().Delinearize(builder.AddSplittableLoop(ElementCount(shape), stride), shape);
+}
+
+// Whether the lanes of the innermost loop store to neighbouring elements.
+bool StoresDensely(ExpressionBuilder& builder) {
+  const Kernel& kernel = builder.kernel();
+  if (kernel.loops.empty()) return false;
+  const int variable = kernel.loops.back().variable;
+  return StrideOf(kernel.store_address, variable) == Dim(1) &&
+         !builder.DependsIndirectly(kernel.store_address, variable);
+}
+
+}  // namespace
+
+ProductSizes SizesOfProduct(const Op& op) {
+  const Shape& lhs = op.operands[0].shape();
+  const Shape& rhs = op.operands[1].shape();
+  const Shape& result = op.result().shape();
+  if (const auto* dot = op.As<DotOp>()) {
+    const size_t rows_end = lhs.size() - dot->lhs_contracting.size();
+    return {ElementCount(AxesOf(result, 0, dot->lhs_batch.size())),
+            ElementCount(AxesOf(result, dot->lhs_batch.size(), rows_end)),
+            ElementCount(AxesOf(result, rows_end, result.size())),
+            ElementCount(Pick(rhs, dot->rhs_contracting))};
+  }
+  const int64_t groups = op.As<ConvolutionOp>()->groups;
+  return {groups, ElementCount(AxesOf(result, 0, result.size() - 1)),
+          FloorDiv(result.back(), groups), ElementCount(AxesOf(rhs, 0, rhs.size() - 1))};
+}
+
+bool IsView(const Op& op) {
+  return op.Is<ReshapeOp, TransposeOp, BroadcastOp, SliceOp, IotaOp, DimValueOp>();
+}
+
+bool IsReduction(const Op& op) { return op.Is<ReduceOp, ReduceWindowOp, DotOp, ConvolutionOp>(); }
+
+BuiltKernel BuildStoreKernel(const Values& values, const Shape& strides, const FusedOps& fused) {
+  const Shape& shape = values[0].shape();
+  return Build(Kernel::Kind::kLoops, fused, [&](ExpressionBuilder& builder) {
+    Index index;
+    for (size_t end = 1; end <= shape.size(); ++end) {
+      if (end < shape.size() && strides[end - 1] == strides[end] * shape[end]) continue;
+      index = Joined(index, LoopOver(builder, AxesOf(shape, index.size(), end), strides[end - 1]));
+    }
+    for (Value value : values) builder.kernel().outputs.push_back(builder.Element(value, index));
+  });
+}
+
+BuiltKernel BuildFillKernel(Value scalar, const Dim& count, const FusedOps& fused) {
+  return Build(Kernel::Kind::kLoops, fused, [&](ExpressionBuilder& builder) {
+    builder.AddSplittableLoop(count, 1);
+    builder.kernel().outputs = {builder.Element(scalar, {})};
+  });
+}
+
+BuiltKernel BuildContractionKernel(Value root, const Op& product, Tile tile,
+                                   const FusedOps& fused) {
+  const ProductSizes sizes = SizesOfProduct(product);
+  // A convolution's batches are its groups, which lie side by side in each row.
+  const bool is_grouped = product.Is<ConvolutionOp>();
+  const Dim batch_stride = is_grouped ? sizes.columns : sizes.rows * sizes.columns;
+  const Dim row_stride = is_grouped ? sizes.batches * sizes.columns : sizes.columns;
+  return Build(Kernel::Kind::kContraction, fused, [&](ExpressionBuilder& builder) {
+    builder.kernel().tile = tile;
+    builder.kernel().row_elements = Estimate(FloorDiv(
+        Estimate(ElementCount(product.operands[0].shape())), Estimate(sizes.batches * sizes.rows)));
+    const Dim batch = builder.AddSplittableLoop(sizes.batches, batch_stride);
+    const Dim row = builder.AddWholeLoop(sizes.rows, row_stride);
+    const Dim column = builder.AddWholeLoop(sizes.columns, 1);
+
+    IndexSpace& space = builder.space();
+    const Shape& shape = product.result().shape();
+    if (const auto* dot = product.As<DotOp>()) {
+      const size_t batch_end = dot->lhs_batch.size();
+      const size_t rows_end = product.operands[0].rank() - dot->lhs_contracting.size();
+      builder.Pin(product,
+                  Joined(Joined(space.Delinearize(batch, AxesOf(shape, 0, batch_end)),
+                                space.Delinearize(row, AxesOf(shape, batch_end, rows_end))),
+                         space.Delinearize(column, AxesOf(shape, rows_end, shape.size()))));
+    } else {
+      builder.Pin(product, Joined(space.Delinearize(row, AxesOf(shape, 0, shape.size() - 1)),
+                                  {batch * sizes.columns + column}));
+    }
+    const Dim position = batch * batch_stride + row * row_stride + column;
+    builder.kernel().outputs = {builder.Element(root, space.Delinearize(position, root.shape()))};
+  });
+}
+
+BuiltKernel BuildScatterKernel(const Op& scatter, const FusedOps& fused) {
+  const Axes& axes = scatter.As<ScatterOp>()->axes;
+  const size_t count = scatter.results.size();
+  const Shape& target = scatter.result().shape();
+  const Shape& updates = scatter.operands.back().shape();
+  const size_t position_rank = updates.size() - target.size();
+  const Shape window = AxesOf(updates, position_rank, updates.size());
+  return Build(Kernel::Kind::kSequential, fused, [&](ExpressionBuilder& builder) {
+    Kernel& kernel = builder.kernel();
+    const Index position = LoopOver(builder, AxesOf(updates, 0, position_rank), 0);
+    const size_t position_loops = kernel.loops.size();
+    const Index offset = LoopOver(builder, window, 0);
+
+    const auto require = [&](NodeId test) {
+      kernel.store_condition = kernel.store_condition
+                                   ? builder.Apply(ScalarFn::kAnd, {*kernel.store_condition, test})
+                                   : test;
+    };
+    Index index = offset;
+    for (size_t axis = 0; axis < target.size(); ++axis) {
+      const Dim room = target[axis] - window[axis];
+      if (ProvablyLessEqual(0, room)) continue;
+      require(builder.Add({.kind = Kind::kNonNegative, .dtype = DType::kBool, .index = room}));
+    }
+    for (size_t i = 0; i < axes.size(); ++i) {
+      // Unsigned indices past the range of i64 wrap to negative ones, and are dropped too.
+      const NodeId start = builder.Add(
+          {Kind::kConvert, DType::kI64, {builder.Element(scatter.operands[count + i], position)}});
+      const Dim clamped = builder.ClampedIndex(start, Max(target[axes[i]] - window[axes[i]], 0));
+      require(builder.Apply(
+          ScalarFn::kEqual,
+          {start, builder.Add({.kind = Kind::kIndex, .dtype = DType::kI64, .index = clamped})}));
+      index[axes[i]] += clamped;
+    }
+    kernel.store_address = Linearize(index, target);
+
+    std::vector<NodeId> arguments;
+    for (Value result : scatter.results) {
+      arguments.push_back(builder.Add(
+          {Kind::kLoadOutput, result.dtype(), {}, result.index(), kernel.store_address}));
+    }
+    for (size_t i = 0; i < count; ++i) {
+      arguments.push_back(
+          builder.Element(scatter.operands[count + axes.size() + i], Joined(position, offset)));
+    }
+    kernel.outputs = builder.InlineRegion(scatter.regions[0], arguments);
+    kernel.independent_lanes = kernel.loops.size() > position_loops && StoresDensely(builder);
+  });
+}
+
+BuiltKernel BuildScanKernel(const Op& scan, const FusedOps& fused) {
+  const int axis = scan.As<ScanOp>()->axis;
+  const Shape& shape = scan.result().shape();
+  return Build(Kernel::Kind::kSequential, fused, [&](ExpressionBuilder& builder) {
+    Kernel& kernel = builder.kernel();
+    Index index = LoopOver(builder, AxesOf(shape, 0, axis), 0);
+    const Dim step = index.emplace_back(builder.AddWholeLoop(shape[axis], 0));
+    const size_t outer_loops = kernel.loops.size();
+    index = Joined(index, LoopOver(builder, AxesOf(shape, axis + 1, shape.size()), 0));
+    kernel.store_address = Linearize(index, shape);
+
+    Index previous = index;
+    previous[axis] = Max(step - 1, 0);
+    std::vector<NodeId> accumulators;
+    std::vector<NodeId> elements;
+    for (Value result : scan.results) {
+      accumulators.push_back(builder.Add(
+          {Kind::kLoadOutput, result.dtype(), {}, result.index(), Linearize(previous, shape)}));
+      elements.push_back(builder.Element(scan.operands[result.index()], index));
+    }
+    const std::vector<NodeId> combined =
+        builder.InlineRegion(scan.regions[0], Joined(accumulators, elements));
+    const NodeId has_previous =
+        builder.Add({.kind = Kind::kNonNegative, .dtype = DType::kBool, .index = step - 1});
+    for (size_t i = 0; i < combined.size(); ++i) {
+      kernel.outputs.push_back(
+          builder.Apply(ScalarFn::kSelect, {has_previous, combined[i], elements[i]}));
+    }
+    kernel.independent_lanes = kernel.loops.size() > outer_loops && StoresDensely(builder);
+  });
+}
+
+}  // namespace graft

@@ -1,0 +1,47 @@
+// Turns a group of fused ops into a kernel.
+#pragma once
+
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "compiler/ir/graph.h"
+#include "compiler/kernel/kernel.h"
+
+namespace graft {
+
+// The ops that a kernel computes. Every other value that they use is an input.
+using FusedOps = absl::flat_hash_set<const Op*>;
+
+struct BuiltKernel {
+  Kernel kernel;
+  Values inputs;
+  // If set, the kernel is unusable: this op would be computed too many times, or
+  // cannot be placed in the loop nest, and has to leave the group.
+  const Op* misfit = nullptr;
+};
+
+// A dot or convolution as batches of matrix products.
+struct ProductSizes {
+  Dim batches;
+  Dim rows;
+  Dim columns;
+  Dim depth;
+};
+ProductSizes SizesOfProduct(const Op& op);
+
+// Ops that only choose which elements to read, and so cost nothing to repeat.
+bool IsView(const Op& op);
+// Ops that a kernel computes with a loop of their own.
+bool IsReduction(const Op& op);
+
+// Stores `values`, which have one shape, with these strides for their axes.
+BuiltKernel BuildStoreKernel(const Values& values, const Shape& strides, const FusedOps& fused);
+// Stores `count` copies of a scalar.
+BuiltKernel BuildFillKernel(Value scalar, const Dim& count, const FusedOps& fused);
+// Stores `root`, which is elementwise in the result of the dot or convolution `product`.
+BuiltKernel BuildContractionKernel(Value root, const Op& product, Tile tile, const FusedOps& fused);
+// Updates outputs that already hold the scatter's targets.
+BuiltKernel BuildScatterKernel(const Op& scatter, const FusedOps& fused);
+BuiltKernel BuildScanKernel(const Op& scan, const FusedOps& fused);
+
+}  // namespace graft

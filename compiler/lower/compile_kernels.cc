@@ -1,0 +1,148 @@
+// Each kernel compiles in a process of its own. Halide names things from global
+// counters, so only that gives the same bytes however the work is shared out,
+// and it turns a crash in Halide into an error.
+
+#include "compiler/lower/compile_kernels.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <list>
+
+#include "compiler/lower/pipeline.h"
+#include "compiler/support/status_macros.h"
+
+namespace graft {
+namespace {
+
+absl::Status SystemError(const char* action) {
+  return absl::ResourceExhaustedError(
+      absl::StrCat("cannot ", action, " to compile a kernel: ", std::strerror(errno)));
+}
+
+// Writes the object and exits with 0, or writes a message and exits with 1.
+[[noreturn]] void CompileAndExit(const Kernel& kernel, int number, const Target& target, int pipe) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  for (int signal : {SIGINT, SIGTERM, SIGHUP, SIGABRT, SIGSEGV}) std::signal(signal, SIG_DFL);
+  std::string bytes;
+  int exit_code = 0;
+  try {
+    const Halide::Buffer<uint8_t> object =
+        LowerKernel(kernel, KernelSymbol(number), target).compile_to_buffer();
+    bytes.assign(reinterpret_cast<const char*>(object.data()), object.size_in_bytes());
+  } catch (const Halide::Error& error) {
+    bytes = error.what();
+    exit_code = 1;
+  } catch (const std::exception& error) {
+    bytes = error.what();
+    exit_code = 1;
+  }
+  for (size_t sent = 0; sent < bytes.size();) {
+    const ssize_t count = write(pipe, bytes.data() + sent, bytes.size() - sent);
+    if (count < 0 && errno != EINTR) _exit(1);
+    sent += std::max<ssize_t>(count, 0);
+  }
+  _exit(exit_code);
+}
+
+class Worker {
+ public:
+  explicit Worker(int number) : number_(number) {}
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() {
+    if (process_ > 0) {
+      kill(process_, SIGKILL);
+      Wait();
+    }
+    if (pipe_ >= 0) close(pipe_);
+  }
+
+  absl::Status Start(const Kernel& kernel, const Target& target) {
+    std::array<int, 2> ends;
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("open a pipe");
+    pipe_ = ends[0];
+    process_ = fork();
+    if (process_ == 0) CompileAndExit(kernel, number_, target, ends[1]);
+    const absl::Status status = process_ < 0 ? SystemError("start a process") : absl::OkStatus();
+    close(ends[1]);
+    return status;
+  }
+
+  // Appends what has arrived, and returns whether more may come.
+  bool Receive(std::string& bytes) const {
+    std::array<char, 1 << 16> chunk;
+    const ssize_t count = read(pipe_, chunk.data(), chunk.size());
+    if (count > 0) bytes.append(chunk.data(), count);
+    return count > 0 || (count < 0 && errno == EINTR);
+  }
+
+  // Returns how the process ended, as waitpid reports it.
+  int Wait() {
+    int status = -1;
+    while (waitpid(process_, &status, 0) < 0 && errno == EINTR) {
+    }
+    process_ = -1;
+    return status;
+  }
+
+  int number() const { return number_; }
+  int pipe() const { return pipe_; }
+
+ private:
+  int number_;
+  pid_t process_ = -1;
+  int pipe_ = -1;
+};
+
+size_t UsableCpus() {
+  cpu_set_t cpus;
+  return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+}
+
+}  // namespace
+
+std::string KernelSymbol(int number) { return "graft_kernel_" + std::to_string(number); }
+
+absl::StatusOr<std::vector<std::string>> CompileKernels(
+    const std::vector<Kernel>& kernels, const Target& target,
+    const std::function<void(int done, int total)>& progress) {
+  const int total = static_cast<int>(kernels.size());
+  const size_t most_workers = UsableCpus();
+  std::vector<std::string> objects(total);
+  std::list<Worker> workers;
+  for (int started = 0, done = 0; done < total;) {
+    for (; started < total && workers.size() < most_workers; ++started) {
+      GRAFT_RETURN_IF_ERROR(workers.emplace_back(started).Start(kernels[started], target));
+    }
+    std::vector<pollfd> pipes;
+    for (const Worker& worker : workers) pipes.push_back({worker.pipe(), POLLIN, 0});
+    if (poll(pipes.data(), pipes.size(), -1) < 0 && errno != EINTR) return SystemError("wait");
+
+    auto next = workers.begin();
+    for (const pollfd& pipe : pipes) {
+      const auto worker = next++;
+      std::string& bytes = objects[worker->number()];
+      if (pipe.revents == 0 || worker->Receive(bytes)) continue;
+      if (const int ending = worker->Wait(); ending != 0) {
+        return absl::InternalError(
+            absl::StrCat("Halide could not compile a ", kernels[worker->number()].ClassName(),
+                         " kernel: ", WIFSIGNALED(ending) ? strsignal(WTERMSIG(ending)) : bytes));
+      }
+      workers.erase(worker);
+      ++done;
+      if (progress) progress(done, total);
+    }
+  }
+  return objects;
+}
+
+}  // namespace graft

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/kernel/kernel.h"
+#include "schedules/target.h"
+
+namespace graft {
+
+std::string KernelSymbol(int number);
+
+// Returns an object file for each kernel. `progress` may be empty.
+absl::StatusOr<std::vector<std::string>> CompileKernels(
+    const std::vector<Kernel>& kernels, const Target& target,
+    const std::function<void(int done, int total)>& progress);
+
+}  // namespace graft

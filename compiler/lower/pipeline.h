@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "Halide.h"
+#include "compiler/kernel/kernel.h"
+#include "schedules/target.h"
+
+namespace graft {
+
+// Writes the kernel as a Halide pipeline, schedules it and lowers it. The
+// function `name` takes the context, a zero, the inputs' addresses, the values
+// of Kernel::Symbols() as 32-bit integers, and the outputs' addresses.
+// Halide reports failures with exceptions.
+Halide::Module LowerKernel(const Kernel& kernel, const std::string& name, const Target& target);
+
+}  // namespace graft

@@ -1,0 +1,297 @@
+#include "compiler/plan/fusion.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "compiler/kernel/index_space.h"
+#include "compiler/kernel/kernel_builder.h"
+#include "compiler/support/status_macros.h"
+
+namespace graft {
+namespace {
+
+// These keep compile times linear in the size of the model.
+constexpr size_t kMostOpsInKernel = 192;
+constexpr size_t kMostOpsInEpilogue = 48;
+constexpr int kMostReductionsInKernel = 3;
+
+// Ops by their place in the function. An op's results are newer than its operands.
+using OpsInOrder = std::map<Value, const Op*>;
+
+// Whether a kernel can compute the pad by testing each position. Otherwise the
+// result is filled, and the operand copied over it.
+bool IsTestablePad(const Op& op) {
+  const PadOp& pad = *op.As<PadOp>();
+  constexpr int64_t kShortestRun = 8;
+  int64_t run = 1;
+  for (int axis = op.result().rank() - 1; axis >= 0 && pad.low[axis] == 0 && pad.high[axis] == 0;
+       --axis) {
+    run *= std::min(Estimate(op.result().dim(axis)), kShortestRun);
+    if (run >= kShortestRun) break;
+  }
+  constexpr int64_t kFewElements = 256;
+  return std::ranges::all_of(pad.interior, [](int64_t gap) { return gap == 0; }) &&
+         ProvablyLess(0, ElementCount(op.operands[0].shape())) &&
+         (run >= kShortestRun || Estimate(ElementCount(op.result().shape())) <= kFewElements);
+}
+
+bool IsElementwise(const Op& op) {
+  return op.Is<ElementwiseOp, ConvertOp>() ||
+         (op.Is<BitcastOp>() && op.result().rank() == op.operands[0].rank() &&
+          !IsComplex(op.result().dtype()) && !IsComplex(op.operands[0].dtype()));
+}
+
+bool IsFusible(const Op& op) {
+  return IsView(op) || IsElementwise(op) || IsReduction(op) || op.Is<GatherOp>() ||
+         (op.Is<PadOp>() && IsTestablePad(op));
+}
+
+class Fuser {
+ public:
+  Fuser(const PackedFunction& packed, KernelTable& kernels)
+      : packed_(packed),
+        kernels_(kernels),
+        values_(packed.function.value_count()),
+        fusion_{.is_stored = std::vector<bool>(values_.size()),
+                .is_weight = std::vector<bool>(values_.size())} {}
+
+  absl::StatusOr<Fusion> Run() {
+    Survey(packed_.function.body);
+    FuseBlock(packed_.function.body);
+    GRAFT_RETURN_IF_ERROR(status_);
+    return std::move(fusion_);
+  }
+
+ private:
+  struct ValueInfo {
+    const Block* block = nullptr;
+    std::vector<const Op*> users;  // One for each use; null for a block's result.
+    bool ends_fusion = false;      // It is stored, whoever uses it.
+    bool is_scatter_target = false;
+    const Op* product = nullptr;  // The tiled product whose kernel computes it.
+  };
+  using KernelFn = std::function<BuiltKernel(const FusedOps&)>;
+
+  ValueInfo& Info(Value value) { return values_[value.id()]; }
+  void Store(Value value) { fusion_.is_stored[value.id()] = true; }
+
+  void Survey(const Block& block) {
+    for (const Op* op : block.ops) {
+      for (Value operand : op->operands) Info(operand).users.push_back(op);
+      if (op->Is<WhileOp, CaseOp>()) {
+        for (const Block& region : op->regions) Survey(region);
+      }
+      for (Value result : op->results) {
+        Info(result).block = &block;
+        Info(result).ends_fusion = packed_.panels.contains(result);
+        if (op->Is<ScatterOp>()) Info(op->operands[result.index()]).is_scatter_target = true;
+      }
+      if (IsWeight(*op)) fusion_.is_weight[op->result().id()] = true;
+    }
+    for (Value result : block.results) Info(result).users.push_back(nullptr);
+  }
+
+  bool IsWeight(const Op& op) const {
+    if (op.Is<ConstantOp>()) return true;
+    if (!op.Is<ReshapeOp, TransposeOp, SliceOp, PadOp, ConcatOp, ConvertOp>()) return false;
+    Primitive attributes = op.primitive;
+    bool is_fixed = true;
+    ForEachDim(attributes, [&](const Dim& dim) { is_fixed &= dim.is_constant(); });
+    int64_t given = 0;
+    for (Value operand : op.operands) {
+      if (!fusion_.is_weight[operand.id()] || packed_.panels.contains(operand)) return false;
+      given += ElementCount(operand.shape()).constant();
+    }
+    constexpr int64_t kMostGrowth = 128;
+    return is_fixed && ElementCount(op.result().shape()).constant() <= kMostGrowth * given;
+  }
+
+  // Gives a product the longest run of elementwise ops after it that ends in one value.
+  void ClaimEpilogue(const Op& product) {
+    const Block* block = Info(product.result()).block;
+    OpsInOrder pending = {{product.result(), &product}};
+    Values members;
+    size_t closed_count = 1;
+    while (!pending.empty() && members.size() < kMostOpsInEpilogue) {
+      const Value value = pending.extract(pending.begin()).key();
+      members.push_back(value);
+      if (pending.empty()) closed_count = members.size();
+      const bool can_continue = std::ranges::all_of(Info(value).users, [&](const Op* user) {
+        return user != nullptr && (IsElementwise(*user) || user->Is<ReshapeOp>()) &&
+               Info(user->result()).block == block && Info(user->result()).product == nullptr;
+      });
+      if (!can_continue) break;
+      for (const Op* user : Info(value).users) pending.emplace(user->result(), user);
+    }
+    members.resize(closed_count);
+    while (members.back().DefinedBy<ReshapeOp>() != nullptr) members.pop_back();
+    for (Value member : members) Info(member).product = &product;
+    Info(members.back()).ends_fusion = true;
+  }
+
+  // Works backward, so that by the time an op is reached it is known whether it is stored.
+  void FuseBlock(const Block& block) {
+    for (auto it = block.ops.rbegin(); it != block.ops.rend(); ++it) {
+      if (packed_.tiles.contains(*it)) ClaimEpilogue(**it);
+    }
+    for (Value result : block.results) Store(result);
+    for (auto it = block.ops.rbegin(); it != block.ops.rend() && status_.ok(); ++it) {
+      const Op& op = **it;
+      if (op.Is<WhileOp, CaseOp, AssertOp, BindDimOp>()) {
+        for (const Block& region : op.regions) FuseBlock(region);
+        for (Value operand : op.operands) Store(operand);
+      } else if (std::ranges::any_of(op.results,
+                                     [&](Value v) { return fusion_.is_stored[v.id()]; })) {
+        ComputeStored(op);
+      }
+    }
+  }
+
+  void ComputeStored(const Op& op) {
+    const Value result = op.result();
+    if (fusion_.is_weight[result.id()] || op.Is<SeedOp>()) return;
+    const Op* product = Info(result).product;
+    const Shape strides = StridesOf(result.shape());
+    if (product != nullptr) {
+      AddLaunch(op, {&op}, op.operands, 0, [&](const FusedOps& fused) {
+        return BuildContractionKernel(result, *product, packed_.tiles.at(product), fused);
+      });
+    } else if (op.Is<ReshapeOp, BitcastOp>()) {
+      Store(op.operands[0]);
+    } else if (const auto* concat = op.As<ConcatOp>()) {
+      Dim offset = 0;
+      for (Value part : op.operands) {
+        AddCopy(op, part, strides, offset);
+        offset += part.dim(concat->axis) * strides[concat->axis];
+      }
+    } else if (op.Is<PadOp>() && !IsTestablePad(op)) {
+      FillAndCopy(op, strides);
+    } else if (op.Is<ScatterOp>()) {
+      const auto first_index = op.operands.begin() + std::ssize(op.results);
+      std::for_each(op.operands.begin(), first_index, [&](Value target) { Store(target); });
+      AddLaunch(op, {}, {first_index, op.operands.end()}, 0,
+                [&](const FusedOps& fused) { return BuildScatterKernel(op, fused); });
+    } else if (op.Is<ScanOp>()) {
+      AddLaunch(op, {}, op.operands, 0,
+                [&](const FusedOps& fused) { return BuildScanKernel(op, fused); });
+    } else {
+      AddLaunch(op, {&op}, op.operands, 0, [&](const FusedOps& fused) {
+        return BuildStoreKernel(op.results, strides, fused);
+      });
+    }
+  }
+
+  void AddCopy(const Op& op, Value part, const Shape& strides, const Dim& offset) {
+    AddLaunch(op, {}, {part}, offset,
+              [&](const FusedOps& fused) { return BuildStoreKernel({part}, strides, fused); });
+  }
+
+  void FillAndCopy(const Op& op, Shape strides) {
+    const PadOp& pad = *op.As<PadOp>();
+    const Dim count = ElementCount(op.result().shape());
+    AddLaunch(op, {}, {op.operands[1]}, 0,
+              [&](const FusedOps& fused) { return BuildFillKernel(op.operands[1], count, fused); });
+    const Dim offset = Linearize(pad.low, op.result().shape());
+    for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] *= pad.interior[axis] + 1;
+    AddCopy(op, op.operands[0], strides, offset);
+  }
+
+  // Adds to `fused` the producers of `wanted` that the kernel of `root` may compute:
+  // views, and ops whose results nothing outside the kernel needs.
+  void Grow(const Op& root, const Values& wanted, FusedOps& fused) {
+    const Op* product = Info(root.result()).product;
+    int reductions_left = product != nullptr || root.Is<ScatterOp, ScanOp>()
+                              ? 0
+                              : kMostReductionsInKernel - (IsReduction(root) ? 1 : 0);
+    OpsInOrder pending;
+    absl::flat_hash_map<Value, size_t> private_uses;
+    const auto want = [&](const Values& operands, bool is_private) {
+      for (Value operand : operands) {
+        if (is_private) ++private_uses[operand];
+        if (operand.op() != nullptr) pending.emplace(operand.op()->result(), operand.op());
+      }
+    };
+    want(wanted, true);
+    while (!pending.empty()) {
+      const Op& op = *pending.extract(std::prev(pending.end())).mapped();
+      const ValueInfo& info = Info(op.result());
+      const bool is_private =
+          info.block == Info(root.result()).block && std::ranges::all_of(op.results, [&](Value v) {
+            return private_uses[v] == Info(v).users.size();
+          });
+      if (info.product != nullptr) {
+        if (info.product != product) continue;
+      } else {
+        // Reading part of a scatter's target ahead of time lets the scatter work in place.
+        const bool reads_target =
+            op.Is<GatherOp, SliceOp>() && Info(op.operands[0]).is_scatter_target;
+        if (info.ends_fusion || fusion_.is_weight[op.result().id()] || !IsFusible(op) ||
+            reads_target || !(is_private || IsView(op)) ||
+            (fused.size() >= kMostOpsInKernel &&
+             !(product != nullptr && IsView(op) && fused.size() < 2 * kMostOpsInKernel)) ||
+            (IsReduction(op) && reductions_left-- <= 0)) {
+          continue;
+        }
+      }
+      fused.insert(&op);
+      want(op.operands, is_private);
+    }
+  }
+
+  void AddLaunch(const Op& root, const FusedOps& start, const Values& wanted, const Dim& offset,
+                 const KernelFn& build) {
+    while (true) {
+      FusedOps fused = start;
+      Grow(root, wanted, fused);
+      BuiltKernel built = build(fused);
+      if (built.misfit == nullptr) {
+        for (Value input : built.inputs) Store(input);
+        std::vector<Launch>& launches = fusion_.launches[&root];
+        if (std::ranges::count(built.kernel.loops, Dim(0), &Loop::extent) > 0) return;
+        launches.push_back({kernels_.Intern(std::move(built.kernel)), std::move(built.inputs),
+                            offset, OriginsOf(root, fused)});
+        return;
+      }
+      if (built.misfit == &root || std::exchange(Info(built.misfit->result()).ends_fusion, true)) {
+        status_ = Within(root.origin, absl::InternalError("no kernel can compute this " +
+                                                          PrimitiveName(built.misfit->primitive)));
+        return;
+      }
+    }
+  }
+
+  static std::vector<std::string> OriginsOf(const Op& root, const FusedOps& fused) {
+    OpsInOrder ordered = {{root.result(), &root}};
+    for (const Op* op : fused) {
+      if (!IsView(*op)) ordered.emplace(op->result(), op);
+    }
+    std::vector<std::string> origins;
+    for (const auto& [value, op] : ordered) {
+      if (!op->origin.empty() && std::ranges::count(origins, op->origin) == 0) {
+        origins.push_back(op->origin);
+      }
+    }
+    return origins;
+  }
+
+  const PackedFunction& packed_;
+  KernelTable& kernels_;
+  std::vector<ValueInfo> values_;
+  Fusion fusion_;
+  absl::Status status_;
+};
+
+}  // namespace
+
+int KernelTable::Intern(Kernel kernel) {
+  const auto [entry, is_new] = numbers_.try_emplace(kernel.Fingerprint(), kernels_.size());
+  if (is_new) kernels_.push_back(std::move(kernel));
+  return entry->second;
+}
+
+absl::StatusOr<Fusion> Fuse(const PackedFunction& packed, KernelTable& kernels) {
+  return Fuser(packed, kernels).Run();
+}
+
+}  // namespace graft

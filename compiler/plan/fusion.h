@@ -1,0 +1,44 @@
+// Decides which values are stored, and builds the kernels that compute them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "compiler/kernel/kernel.h"
+#include "compiler/plan/packing.h"
+
+namespace graft {
+
+// The distinct kernels of a module.
+class KernelTable {
+ public:
+  int Intern(Kernel kernel);
+  const Kernel& operator[](int number) const { return kernels_[number]; }
+
+ private:
+  std::vector<Kernel> kernels_;
+  absl::flat_hash_map<std::string, int> numbers_;
+};
+
+struct Launch {
+  int kernel;
+  Values inputs;
+  Dim output_offset;  // In elements.
+  std::vector<std::string> origins;
+};
+
+struct Fusion {
+  // The launches that together write the results of an op. Those of a scatter
+  // expect a copy of its targets. Ops that are absent need no kernel.
+  absl::flat_hash_map<const Op*, std::vector<Launch>> launches;
+  // By value id: whether the value has a place in memory.
+  std::vector<bool> is_stored;
+  // By value id: whether it is a constant, or one rearranged, that belongs in the weights.
+  std::vector<bool> is_weight;
+};
+
+absl::StatusOr<Fusion> Fuse(const PackedFunction& packed, KernelTable& kernels);
+
+}  // namespace graft

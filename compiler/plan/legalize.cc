@@ -1,0 +1,137 @@
+#include "compiler/plan/legalize.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "compiler/ir/ops.h"
+#include "compiler/ir/rewriter.h"
+
+namespace graft {
+namespace {
+
+// Applies a region over scalars to each element of tensors of one shape.
+Values MapRegion(const Block& region, const Values& arguments) {
+  Builder& builder = arguments[0].builder();
+  absl::flat_hash_map<Value, Value> mapped;
+  const auto map_all = [&](const Values& values) {
+    Values found;
+    for (Value value : values) found.push_back(mapped.at(value));
+    return found;
+  };
+  for (size_t i = 0; i < arguments.size(); ++i) mapped[region.parameters[i]] = arguments[i];
+  for (const Op* op : region.ops) {
+    const Value result = builder.CreateOne(op->primitive, map_all(op->operands));
+    mapped[op->result()] = BroadcastTo(result, arguments[0].shape());
+  }
+  return map_all(region.results);
+}
+
+// NumPy's take_along_axis.
+Value TakeAlong(Value source, int axis, Value positions) {
+  Values indices;
+  for (int i = 0; i < source.rank(); ++i) {
+    indices.push_back(i == axis ? positions : Iota(source.builder(), positions.type(), i));
+  }
+  return Reshape(Gather(source, AllAxes(source.rank()), indices, Shape(source.rank(), 1)),
+                 positions.shape());
+}
+
+// A bitonic network over the permutation, in the form where every comparison
+// points the same way, so that a partner past the end can be ignored and any
+// length works. Ties go by original position, which makes it stable.
+Values ExpandSort(const Values& inputs, int axis, const Block& goes_before) {
+  Builder& builder = inputs[0].builder();
+  const TensorType index_type = {DType::kU32, inputs[0].shape()};
+  const Value length = DimValue(builder, inputs[0].dim(axis), DType::kU32);
+  const Value one = Scalar(builder, DType::kU32, 1);
+  const auto take_all = [&](Value order) {
+    Values taken;
+    for (Value input : inputs) taken.push_back(TakeAlong(input, axis, order));
+    return taken;
+  };
+  // The state: the length of the runs being merged, the distance between partners, the order.
+  const Values sorted = While(
+      builder, {one, one, Iota(builder, index_type, axis)},
+      [&](const Values& state) { return Less(state[0], length); },
+      [&](const Values& state) {
+        const Value run = state[0];
+        const Value distance = state[1];
+        const Value order = state[2];
+        const Value own = Iota(builder, index_type, axis);
+        const Value mirror = own ^ Select(Equal(distance, run), run * 2.0 - 1.0, distance);
+        const Value partner = Select(Less(mirror, length), mirror, own);
+        const Value first = TakeAlong(order, axis, Minimum(own, partner));
+        const Value second = TakeAlong(order, axis, Maximum(own, partner));
+        const Values a = take_all(first);
+        const Values b = take_all(second);
+        const Value in_order = MapRegion(goes_before, Joined(a, b))[0];
+        const Value reversed = MapRegion(goes_before, Joined(b, a))[0];
+        const Value swap = Select(Equal(in_order, reversed), Less(second, first), reversed);
+        const Value is_merged = Equal(distance, 1.0);
+        return Values{Select(is_merged, run * 2.0, run),
+                      Select(is_merged, run * 2.0, distance / 2.0),
+                      Select(Less(own, partner) ^ swap, first, second)};
+      });
+  return take_all(sorted[2]);
+}
+
+Value PadWithoutCrops(const PadOp& pad, const Values& operands, const Shape& result) {
+  PadOp grown = pad;
+  Shape starts;
+  for (size_t axis = 0; axis < result.size(); ++axis) {
+    grown.low[axis] = Max(pad.low[axis], 0);
+    grown.high[axis] = Max(pad.high[axis], 0);
+    starts.push_back(grown.low[axis] - pad.low[axis]);
+  }
+  // Cropping more than there is takes from the padding on the other side.
+  const Value padded = Pad(operands[0], operands[1], grown.low, grown.high, grown.interior);
+  return Slice(padded, starts, result, Extents(result.size(), 1));
+}
+
+DType ProductType(DType result) {
+  if (IsNarrowFloat(result)) return DType::kF32;
+  // Sums of narrow integers wrap the same when they are cut down at the end.
+  return BitWidth(result) < 32 ? DType::kI32 : result;
+}
+
+class Legalizer : public Rewriter {
+  Values Rewrite(const Op& op, const Values& operands) override {
+    if (const auto* sort = op.As<SortOp>()) return ExpandSort(operands, sort->axis, op.regions[0]);
+    if (const auto* pad = op.As<PadOp>()) {
+      return {PadWithoutCrops(*pad, operands, op.result().shape())};
+    }
+    if (const auto* pool = op.As<ReduceWindowOp>()) RequireElements(op, pool->window, 0);
+    if (const auto* convolution = op.As<ConvolutionOp>()) {
+      RequireElements(op, convolution->window, 1);
+      return {Widen(*convolution, operands)};
+    }
+    if (const auto* dot = op.As<DotOp>()) return {Widen(*dot, operands)};
+    return Copy(op, operands);
+  }
+
+  // A window reads its padding from the nearest element, and discards it.
+  void RequireElements(const Op& op, const std::vector<WindowAxis>& window, int first_axis) {
+    for (size_t i = 0; i < window.size(); ++i) {
+      if (window[i].pad_low == 0 && window[i].pad_high == 0) continue;
+      const int axis = first_axis + static_cast<int>(i);
+      builder().RequireLessEqual(Min(op.result().dim(axis), 1), op.operands[0].dim(axis),
+                                 "a window cannot slide over padding alone");
+    }
+  }
+
+  template <typename Product>
+  Value Widen(Product product, Values operands) {
+    const DType result = std::exchange(product.result, ProductType(product.result));
+    for (Value& operand : operands) {
+      if (!IsNarrowFloat(result)) operand = Convert(operand, result);
+      operand = Convert(operand, product.result);
+    }
+    return Convert(builder().CreateOne(product, operands), result);
+  }
+};
+
+}  // namespace
+
+absl::StatusOr<Function> Legalize(const Function& function) { return Legalizer().Run(function); }
+
+}  // namespace graft

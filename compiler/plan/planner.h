@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/codegen/codegen.h"
+#include "compiler/kernel/kernel.h"
+#include "compiler/plan/packing.h"
+#include "compiler/plan/plan.h"
+
+namespace graft {
+
+struct Program {
+  std::vector<FunctionPlan> functions;
+  std::vector<Kernel> kernels;  // All different, and all used.
+  std::vector<Weight> weights;
+  int64_t weights_size = 0;
+};
+
+// Fuses ops into kernels, orders the calls, and gives every stored value its memory.
+absl::StatusOr<Program> PlanProgram(const std::vector<PackedFunction>& functions);
+
+}  // namespace graft

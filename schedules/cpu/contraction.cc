@@ -1,0 +1,111 @@
+#include "schedules/cpu/contraction.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace graft {
+namespace {
+
+using Halide::TailStrategy;
+using Halide::Var;
+using Halide::VarOrRVar;
+using Halide::Internal::as_const_int;
+
+// What a block of the left operand may take of the second-level cache.
+constexpr int64_t kBlockBytes = int64_t{256} * 1024;
+// A right operand this small stays cached while all rows go past it.
+constexpr int64_t kResidentBytes = int64_t{96} * 1024;
+
+int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// Keeps the tile in registers for the whole reduction.
+void ScheduleSums(Contraction& product, const Var& row, int lanes) {
+  Halide::Func& sums = product.sums;
+  sums.bound(product.lane, 0, product.tile.columns)
+      .bound_extent(product.panel, 1)
+      .bound_extent(row, product.tile.rows);
+  sums.vectorize(product.lane, lanes).unroll(product.lane).unroll(row);
+
+  std::vector<VarOrRVar> order = {product.lane, row};
+  for (int i = 0; i < product.domain.dimensions(); ++i) order.emplace_back(product.domain[i]);
+  Halide::Stage update = sums.update();
+  update.reorder(order).vectorize(product.lane, lanes).unroll(product.lane).unroll(row);
+  const int64_t inner =
+      as_const_int(Halide::Internal::simplify(product.domain[0].extent())).value_or(1);
+  for (int steps : {4, 3, 2}) {
+    if (inner % steps != 0) continue;
+    update.unroll(product.domain[0], steps);
+    break;
+  }
+}
+
+}  // namespace
+
+void ScheduleContraction(Contraction& product, const Target& target) {
+  const Tile tile = product.tile;
+  const int lanes = target.vector_bytes / product.element_bytes;
+  const LoopAxis& columns = product.axes.back();
+  const LoopAxis& rows = product.axes[product.axes.size() - 2];
+  const bool has_whole_panels =
+      as_const_int(columns.extent) && columns.estimate % tile.columns == 0;
+  const bool has_fixed_rows = as_const_int(rows.extent).has_value();
+
+  const Var panel("panel");
+  const Var column("column");
+  const Var strip("strip");
+  const Var row("row");
+  Halide::Func& output = product.output;
+  output
+      .split(columns.var, panel, column, tile.columns,
+             has_whole_panels ? TailStrategy::RoundUp : TailStrategy::GuardWithIf)
+      .split(rows.var, strip, row, tile.rows,
+             has_fixed_rows ? TailStrategy::ShiftInwards : TailStrategy::GuardWithIf)
+      .reorder(column, row, panel, strip)
+      .vectorize(column, lanes);
+  constexpr double kShortEpilogue = 16;
+  if (has_whole_panels &&
+      (product.epilogue_instructions <= kShortEpilogue || tile.columns <= 3 * lanes)) {
+    output.unroll(column);
+  }
+  if (has_whole_panels && product.epilogue_instructions <= kShortEpilogue) output.unroll(row);
+
+  const int64_t strips = CeilDivide(rows.estimate, tile.rows);
+  const int64_t panels = CeilDivide(columns.estimate, tile.columns);
+  const double tile_cycles = std::max(tile.rows * tile.columns / (2.0 * lanes), 5.0) *
+                             (static_cast<double>(product.depth) + product.epilogue_instructions);
+  std::vector<Var> task_loops;
+  double unit_cycles;
+  if (strips > 1 &&
+      panels * tile.columns * product.depth * product.element_bytes <= kResidentBytes) {
+    product.sums.compute_at(output, panel);
+    task_loops = {strip};
+    unit_cycles = tile_cycles * static_cast<double>(panels);
+  } else {
+    // Each panel stays close while it meets every strip of a block of rows.
+    const int64_t strip_bytes = tile.rows * product.row_elements * product.element_bytes;
+    int64_t block_strips = std::max<int64_t>(kBlockBytes / strip_bytes, 4);
+    if (has_fixed_rows) block_strips = CeilDivide(strips, CeilDivide(strips, block_strips));
+    const Var block("block");
+    output.split(strip, block, strip, static_cast<int>(block_strips), TailStrategy::GuardWithIf)
+        .reorder(strip, panel, block);
+    product.sums.compute_at(output, strip);
+    task_loops = {panel, block};
+    unit_cycles = tile_cycles * static_cast<double>(std::min(block_strips, strips));
+  }
+
+  double total_cycles = tile_cycles * static_cast<double>(strips * panels);
+  for (size_t i = product.axes.size() - 2; i > 0; --i) {
+    task_loops.push_back(product.axes[i - 1].var);
+    total_cycles *= static_cast<double>(product.axes[i - 1].estimate);
+  }
+  if (total_cycles >= 2 * kCyclesPerTask) {
+    const Var units = FuseLoops(output, task_loops);
+    const Var task("task");
+    const int per_task = static_cast<int>(std::ceil(kCyclesPerTask / unit_cycles));
+    output.split(units, task, units, per_task, TailStrategy::GuardWithIf).parallel(task);
+  }
+  output.never_partition_all();
+  ScheduleSums(product, rows.var, lanes);
+}
+
+}  // namespace graft

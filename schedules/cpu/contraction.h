@@ -1,0 +1,34 @@
+// The schedule for matrix products and convolutions.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "Halide.h"
+#include "schedules/cpu/loops.h"
+#include "schedules/cpu/tiles.h"
+#include "schedules/target.h"
+
+namespace graft {
+
+struct Contraction {
+  // The epilogue, over `axes`: batches, then rows, then columns.
+  Halide::Func output;
+  std::vector<LoopAxis> axes;
+  Tile tile;
+
+  // sums(lane, panel, row, batches...), where column = panel * tile.columns + lane.
+  Halide::Func sums{"sums"};
+  Halide::Var lane{"lane"};
+  Halide::Var panel{"panel"};
+  Halide::RDom domain;
+
+  int element_bytes = 4;
+  int64_t depth = 1;         // An estimate of the products in each sum.
+  int64_t row_elements = 1;  // How much of the left operand each further row brings in.
+  double epilogue_instructions = 1;
+};
+
+void ScheduleContraction(Contraction& product, const Target& target);
+
+}  // namespace graft

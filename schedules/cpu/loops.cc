@@ -1,0 +1,194 @@
+#include "schedules/cpu/loops.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace graft {
+namespace {
+
+using Halide::Expr;
+using Halide::LoopLevel;
+using Halide::TailStrategy;
+using Halide::Var;
+using Halide::VarOrRVar;
+using Halide::Internal::as_const_int;
+
+constexpr double kInstructionsPerCycle = 2;
+
+// Vectors for a loop of `extent`, with the cheapest way to finish it.
+struct VectorSplit {
+  VectorSplit(const Expr& extent, int lanes, bool may_recompute) : width(lanes) {
+    const std::optional<int64_t> size = as_const_int(extent);
+    if (!size) return;
+    width = static_cast<int>(std::clamp<int64_t>(*size, 1, lanes));
+    if (*size % width == 0) {
+      tail = TailStrategy::RoundUp;
+    } else if (may_recompute) {
+      tail = TailStrategy::ShiftInwards;
+    }
+  }
+  int width;
+  TailStrategy tail = TailStrategy::GuardWithIf;
+};
+
+// Short loops, such as those of a 3x3 window, are unrolled.
+void UnrollShortLoops(Halide::Stage stage, const Halide::RDom& domain, double instructions) {
+  constexpr double kMostInstructions = 320;
+  for (int i = 0; i < domain.dimensions(); ++i) {
+    const std::optional<int64_t> extent =
+        as_const_int(Halide::Internal::simplify(domain[i].extent()));
+    if (!extent || *extent > 9) return;
+    instructions *= static_cast<double>(*extent);
+    if (instructions > kMostInstructions) return;
+    stage.unroll(domain[i]);
+  }
+}
+
+class LoopScheduler {
+ public:
+  explicit LoopScheduler(LoopNest& nest) : nest_(nest), rank_(static_cast<int>(nest.axes.size())) {
+    for (const LoopAxis& axis : nest.axes) loops_.push_back(axis.var);
+  }
+
+  void Run() {
+    Vectorize();
+    Parallelize();
+    nest_.output.never_partition_all();
+    for (Fold& fold : nest_.folds) Place(fold);
+  }
+
+ private:
+  bool IsInnermost(const Fold& fold) const { return rank_ > 0 && fold.depth == rank_; }
+
+  void Vectorize() {
+    if (rank_ == 0) return;
+    const LoopAxis& inner = nest_.axes.back();
+    int lanes = nest_.lanes;
+    for (const Fold& fold : nest_.folds) {
+      if (!IsInnermost(fold)) continue;
+      if (fold.lanes) return;
+      // A long chain of additions needs several independent vectors to keep the core busy.
+      constexpr double kLongFold = 32;
+      if (fold.length > kLongFold && fold.instructions < 16 && as_const_int(inner.extent)) {
+        while (lanes < 8 * nest_.lanes && inner.estimate % (int64_t{2} * lanes) == 0) lanes *= 2;
+        if (lanes == nest_.lanes && inner.estimate >= int64_t{16} * lanes) lanes *= 4;
+      }
+    }
+    const VectorSplit split(inner.extent, lanes, !nest_.in_place);
+    if (split.width == 1) return;
+    const Var lane("lane");
+    width_ = split.width;
+    nest_.output.split(inner.var, inner.var, lane, width_, split.tail).vectorize(lane);
+  }
+
+  // Of one iteration of loop `level`; for the innermost, of one element.
+  double CyclesInside(int level) const {
+    const auto iterations = [&](int depth) {
+      double count = 1;
+      for (int i = level + 1; i < depth; ++i) count *= static_cast<double>(nest_.axes[i].estimate);
+      return count;
+    };
+    const double lanes = std::min(width_, nest_.lanes);
+    double instructions = iterations(rank_) * nest_.instructions / lanes;
+    for (const Fold& fold : nest_.folds) {
+      if (fold.depth <= level) continue;
+      const double fold_lanes = fold.lanes ? fold.lanes->count : IsInnermost(fold) ? lanes : 1;
+      instructions += iterations(fold.depth) * fold.length * fold.instructions / fold_lanes;
+    }
+    return instructions / kInstructionsPerCycle;
+  }
+
+  // Makes tasks of the outermost loop whose iterations are short enough.
+  void Parallelize() {
+    if (rank_ == 0 || CyclesInside(-1) < 2 * kCyclesPerTask) return;
+    // Tasks inside a fold's loop would each compute it again.
+    int deepest = rank_ - 1;
+    for (const Fold& fold : nest_.folds) {
+      if (fold.depth > 0) deepest = std::min(deepest, fold.depth - 1);
+    }
+    int level = 0;
+    while (level < deepest && CyclesInside(level) > kCyclesPerTask) ++level;
+    const double iteration = CyclesInside(level) * (level == rank_ - 1 ? width_ : 1);
+    const int per_task = static_cast<int>(std::ceil(kCyclesPerTask / iteration));
+
+    std::vector<Var> outer = {Var("chunk")};
+    nest_.output.split(loops_[level], outer[0], loops_[level], per_task, TailStrategy::GuardWithIf);
+    for (int i = level - 1; i >= 0; --i) outer.push_back(loops_[i]);
+    nest_.output.parallel(FuseLoops(nest_.output, outer));
+  }
+
+  void Place(Fold& fold) {
+    const LoopLevel level =
+        fold.depth == 0 ? LoopLevel::root() : LoopLevel(nest_.output, loops_[fold.depth - 1]);
+    fold.total.compute_at(level);
+    if (fold.lanes) {
+      Fold::Lanes& lanes = *fold.lanes;
+      lanes.merged.compute_at(level).bound(lanes.lane, 0, lanes.count).vectorize(lanes.lane);
+      lanes.partial.compute_at(level).bound(lanes.lane, 0, lanes.width);
+      lanes.partial.vectorize(lanes.lane, lanes.count).unroll(lanes.lane);
+      MoveInnermost(lanes.partial.update(), lanes.lane, lanes.domain)
+          .vectorize(lanes.lane, lanes.count)
+          .unroll(lanes.lane);
+      return;
+    }
+    if (IsInnermost(fold) && width_ > 1) {
+      const Var& inner = nest_.axes.back().var;
+      const Var lane("lane");
+      fold.total.bound_storage(inner, width_).vectorize(inner, width_, TailStrategy::GuardWithIf);
+      MoveInnermost(
+          fold.total.update().split(inner, inner, lane, width_, TailStrategy::GuardWithIf), lane,
+          fold.domain)
+          .vectorize(lane);
+    } else {
+      fold.total.update().unscheduled();
+    }
+    if (IsInnermost(fold) && width_ > 1)
+      UnrollShortLoops(fold.total.update(), fold.domain, fold.instructions);
+  }
+
+  static Halide::Stage MoveInnermost(Halide::Stage stage, const Var& var,
+                                     const Halide::RDom& domain) {
+    std::vector<VarOrRVar> order = {var};
+    for (int i = 0; i < domain.dimensions(); ++i) order.emplace_back(domain[i]);
+    return stage.reorder(order);
+  }
+
+  LoopNest& nest_;
+  int rank_;
+  std::vector<Var> loops_;
+  int width_ = 1;
+};
+
+}  // namespace
+
+int PartialSumVectors(const Expr& extent, int lanes, double instructions) {
+  constexpr double kEnoughToOverlap = 16;
+  constexpr int kMostVectors = 4;
+  const std::optional<int64_t> size = as_const_int(extent);
+  if (!size || instructions > kEnoughToOverlap) return 1;
+  // What is left over is added one element at a time, which only a long row can afford.
+  const int64_t whole = *size / lanes;
+  int vectors = kMostVectors;
+  while (whole % vectors != 0 && whole < 256) --vectors;
+  return vectors;
+}
+
+void ScheduleLoops(LoopNest& nest) { LoopScheduler(nest).Run(); }
+
+void ScheduleSequential(Halide::Func& output, const Halide::RDom& domain, int lanes) {
+  const int width = VectorSplit(Halide::Internal::simplify(domain[0].extent()), lanes, false).width;
+  if (width == 1) return output.update().unscheduled();
+  output.update().allow_race_conditions().vectorize(domain[0], width, TailStrategy::GuardWithIf);
+}
+
+Var FuseLoops(Halide::Func& func, const std::vector<Var>& loops) {
+  Var fused = loops.front();
+  for (size_t i = 1; i < loops.size(); ++i) {
+    const Var joined("task" + std::to_string(i));
+    func.fuse(fused, loops[i], joined);
+    fused = joined;
+  }
+  return fused;
+}
+
+}  // namespace graft

@@ -1,0 +1,62 @@
+// Schedules for pointwise, row, window and indexed kernels.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "Halide.h"
+
+namespace graft {
+
+struct LoopAxis {
+  Halide::Var var;
+  Halide::Expr extent;
+  int64_t estimate;  // Of the extent.
+};
+
+// A reduction inside a loop nest.
+struct Fold {
+  // For one that spreads its elements over vector lanes: `partial` accumulates
+  // `width` of them side by side, and `merged` brings those down to one vector.
+  struct Lanes {
+    Halide::Func partial;
+    Halide::Func merged;
+    Halide::Var lane;
+    int count;
+    int width;
+    Halide::RDom domain;
+  };
+
+  Halide::Func total;
+  int depth;                // It is a function of this many of the outermost axes.
+  double length = 1;        // An estimate of its elements.
+  double instructions = 1;  // For each element.
+  std::optional<Lanes> lanes;
+  Halide::RDom domain;  // Of `total`, if there are no lanes.
+};
+
+struct LoopNest {
+  Halide::Func output;
+  std::vector<LoopAxis> axes;  // Outermost first.
+  int lanes;                   // In one vector register.
+  double instructions = 1;     // For each output, apart from folds.
+  bool in_place = false;       // No output may be computed twice.
+  std::vector<Fold> folds;
+};
+
+// A task should take about this long for its hand-over not to matter.
+inline constexpr double kCyclesPerTask = 12000;
+
+// How many vectors of partial results a reduction over `extent` should keep.
+int PartialSumVectors(const Halide::Expr& extent, int lanes, double instructions);
+
+void ScheduleLoops(LoopNest& nest);
+
+// For an update that must run in order, except across `lanes` of its innermost loop.
+void ScheduleSequential(Halide::Func& output, const Halide::RDom& domain, int lanes);
+
+// Fuses `loops` (innermost first, and adjacent) into one.
+Halide::Var FuseLoops(Halide::Func& func, const std::vector<Halide::Var>& loops);
+
+}  // namespace graft
