@@ -121,7 +121,9 @@ class Scope {
   static Expr Clamped(Expr index, const Expr& last) {
     if (index.type().bits() < 32) index = Halide::cast<int32_t>(index);
     index = Halide::clamp(index, make_const(index.type(), 0), Halide::cast(index.type(), last));
-    return Halide::unsafe_promise_clamped(Halide::cast<int32_t>(index), 0, last);
+    // The simplifier drops bounds that it can prove, even where bounds inference cannot.
+    const Expr zero = Halide::cast<int32_t>(exact::OpaqueZero());
+    return Halide::unsafe_promise_clamped(Halide::cast<int32_t>(index), zero, last + zero);
   }
 
   Expr Integer(const Dim& dim, Halide::Type type) {
@@ -236,7 +238,7 @@ class PipelineBuilder {
       arguments_.push_back(size);
     }
     for (const Loop& loop : kernel.loops) {
-      const Var var("v" + std::to_string(axes_.size()));
+      const Var var("axis" + std::to_string(axes_.size()));
       axes_.push_back({var, Size(loop.extent), Estimate(loop.extent)});
       variables_[loop.variable] = var;
     }
@@ -304,12 +306,11 @@ class PipelineBuilder {
     Scope scope(sources_, variables_);
     const int rank = static_cast<int>(axes_.size());
     Define(sources_.output(OuterVars(rank)), StoredOutputs(scope));
-    for (Halide::OutputImageParam& buffer : sources_.output.output_buffers()) {
-      for (int i = 0; i < rank; ++i) {
-        buffer.dim(rank - 1 - i)
-            .set_bounds(0, axes_[i].extent)
-            .set_stride(Size(kernel_.loops[i].stride));
-      }
+    for (int i = 0; i < rank; ++i) {
+      std::vector<Halide::OutputImageParam> buffers = sources_.output.output_buffers();
+      buffers[0].dim(rank - 1 - i).set_bounds(0, axes_[i].extent);
+      for (Halide::OutputImageParam& buffer : buffers)
+        buffer.dim(rank - 1 - i).set_stride(Size(kernel_.loops[i].stride));
     }
   }
 
@@ -489,9 +490,7 @@ class PipelineBuilder {
     values[0] =
         Halide::Internal::Let::make(Halide::Internal::unique_name('r'), domain[0], values[0]);
     Define(output(address), values);
-    for (Halide::OutputImageParam& buffer : output.output_buffers()) {
-      buffer.dim(0).set_bounds(0, static_cast<int>(kMaxElements));
-    }
+    output.output_buffers()[0].dim(0).set_bounds(0, static_cast<int>(kMaxElements));
     ScheduleSequential(output, domain, kernel_.independent_lanes ? Lanes() : 1);
   }
 
