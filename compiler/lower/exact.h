@@ -32,12 +32,12 @@ inline Expr Div(const Expr& a, const Expr& b) {
 inline Expr Less(const Expr& a, const Expr& b) {
   return Intrinsic(Halide::Bool(), Call::strict_lt, a, b);
 }
-inline Expr LessEqual(const Expr& a, const Expr& b) {
-  return Intrinsic(Halide::Bool(), Call::strict_le, a, b);
-}
+
 inline Expr Equal(const Expr& a, const Expr& b) {
   return Intrinsic(Halide::Bool(), Call::strict_eq, a, b);
 }
+// On x86 Halide emits its own strict `a <= b` as `!(b < a)`, which is true for NaN.
+inline Expr LessEqual(const Expr& a, const Expr& b) { return Less(a, b) || Equal(a, b); }
 inline Expr IsNan(const Expr& x) { return !Equal(x, x); }
 
 inline Expr Bits(const Expr& x) { return Halide::reinterpret(Halide::UInt(x.type().bits()), x); }
