@@ -20,7 +20,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-enum class Format : uint8_t { kGraftText, kOnnx, kStablehloText, kJaxExport };
+enum class Format : uint8_t { kGraftText, kOnnx, kStablehlo, kJaxExport };
 
 constexpr std::string_view kMlirBytecodeMagic = "ML\xEFR";
 constexpr char kFormats[] = "Graft reads .onnx, StableHLO .mlir, .jaxexport and .graft files";
@@ -62,8 +62,6 @@ std::optional<std::string> ExplainForeignFile(std::string_view bytes, const std:
       {0, "\x93NUMPY", "this is a NumPy array, not a model"},
       {0, "GGUF", "this is a GGUF file, which holds weights but no graph; use an ONNX export"},
       {0, "\177ELF", "this is compiled code, not a model"},
-      {0, kMlirBytecodeMagic,
-       "this is MLIR bytecode; use the module's text, or the bytes of Exported.serialize()"},
       {4, "TFL3", "this is a TensorFlow Lite model; convert it to ONNX with tf2onnx --tflite"},
       {4, "ORTM", "this is an ONNX Runtime .ort file; use the .onnx file that it was made from"},
       {5, "\0\0\0{\""sv,
@@ -98,9 +96,10 @@ absl::StatusOr<Format> DetectFormat(std::string_view bytes, const std::string& s
   if (std::optional<std::string> explanation = ExplainForeignFile(bytes, suffix)) {
     return Invalid(*explanation);
   }
+  if (bytes.starts_with(kMlirBytecodeMagic)) return Format::kStablehlo;
   if (suffix == ".onnx") return Format::kOnnx;
   if (suffix == ".graft") return Format::kGraftText;
-  if (suffix == ".mlir") return Format::kStablehloText;
+  if (suffix == ".mlir") return Format::kStablehlo;
   if (suffix == ".jaxexport") return Format::kJaxExport;
 
   // An ONNX file opens with its IR version: field 1, a small number.
@@ -114,7 +113,7 @@ absl::StatusOr<Format> DetectFormat(std::string_view bytes, const std::string& s
   const std::string_view text = FromFirstWord(bytes);
   if (text.starts_with("graft")) return Format::kGraftText;
   for (std::string_view opening : {"module", "func.func", "\"builtin.module\"", "\"func.func\""}) {
-    if (text.starts_with(opening)) return Format::kStablehloText;
+    if (text.starts_with(opening)) return Format::kStablehlo;
   }
   return Invalid("the format is not recognized; ", kFormats);
 }
@@ -150,7 +149,7 @@ absl::StatusOr<Module> Import(Format format, std::string_view bytes, const std::
       return ParseGraftText(bytes, path);
     case Format::kOnnx:
       return ImportOnnx(path, overrides);
-    case Format::kStablehloText:
+    case Format::kStablehlo:
       return ImportStablehloText(bytes, path);
     case Format::kJaxExport:
       return ImportJaxExport(bytes, path);

@@ -119,7 +119,8 @@ class Packager {
     if (kind == OutputKind::kObject) return object;
     GRAFT_RETURN_IF_ERROR(kind == OutputKind::kArchive
                               ? WriteLibrary(library, object)
-                              : Link(LinkKind::kSharedLibrary, {object}, library, staging_));
+                              : Link(LinkKind::kSharedLibrary, {object}, library, staging_,
+                                     fs::path(options_.output).filename()));
     return library;
   }
 

@@ -101,7 +101,7 @@ absl::StatusOr<Frame> FrameFor(LinkKind kind) {
 absl::Status CheckCanLink(LinkKind kind) { return FrameFor(kind).status(); }
 
 absl::Status Link(LinkKind kind, const std::vector<std::string>& objects, const std::string& output,
-                  const Staging& staging) {
+                  const Staging& staging, const std::string& soname) {
   GRAFT_ASSIGN_OR_RETURN(Frame frame, FrameFor(kind));
   Words command = std::move(frame.before);
   // Thousands of kernels would overflow a command line. The linker runs without a
@@ -116,7 +116,7 @@ absl::Status Link(LinkKind kind, const std::vector<std::string>& objects, const 
   if (kind != LinkKind::kRelocatable) {
     GRAFT_ASSIGN_OR_RETURN(const std::string runtime, staging.Write("runtime.a", RuntimeArchive()));
     if (kind == LinkKind::kSharedLibrary) {
-      Append(command, {"--whole-archive", runtime, "--no-whole-archive"});
+      Append(command, {"--soname=" + soname, "--whole-archive", runtime, "--no-whole-archive"});
     } else {
       GRAFT_ASSIGN_OR_RETURN(const std::string program,
                              staging.Write("program.a", ProgramArchive()));

@@ -24,6 +24,6 @@ enum class LinkKind : uint8_t { kRelocatable, kSharedLibrary, kExecutable, kStat
 absl::Status CheckCanLink(LinkKind kind);
 
 absl::Status Link(LinkKind kind, const std::vector<std::string>& objects, const std::string& output,
-                  const Staging& staging);
+                  const Staging& staging, const std::string& soname = "");
 
 }  // namespace graft

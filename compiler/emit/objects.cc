@@ -1,13 +1,12 @@
 #include "compiler/emit/objects.h"
 
-#include <mutex>
+#include <memory>
 
+#include "compiler/codegen/object_file.h"
 #include "compiler/emit/embedded.h"
 #include "compiler/support/status_macros.h"
-#include "llvm-c/Analysis.h"
 #include "llvm-c/Core.h"
 #include "llvm-c/IRReader.h"
-#include "llvm-c/TargetMachine.h"
 #include "llvm/ObjCopy/CommonConfig.h"
 #include "llvm/ObjCopy/ELF/ELFConfig.h"
 #include "llvm/ObjCopy/ELF/ELFObjcopy.h"
@@ -28,60 +27,22 @@ absl::StatusOr<T> ToStatusOr(llvm::Expected<T> expected) {
   return std::move(*expected);
 }
 
-template <typename T>
-auto Owned(T* handle, void (*dispose)(T*)) {
-  return std::unique_ptr<T, void (*)(T*)>(handle, dispose);
-}
-
-absl::Status IrError(char* message) {
-  const auto owned = Owned(message, LLVMDisposeMessage);
-  return absl::InternalError(absl::StrCat("internal error in the entry points: ", message));
-}
-
-void InitializeTargets() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-    LLVMInitializeAArch64TargetInfo();
-    LLVMInitializeAArch64Target();
-    LLVMInitializeAArch64TargetMC();
-    LLVMInitializeAArch64AsmPrinter();
-  });
-}
-
 }  // namespace
 
 // LLVM's C interface does all that this needs, and its headers are far lighter.
 absl::StatusOr<std::string> CompileIr(const std::string& ir, const Target& target) {
-  InitializeTargets();
-  const std::string triple = target.triple();
-  char* message = nullptr;
-  LLVMTargetRef backend;
-  if (LLVMGetTargetFromTriple(triple.c_str(), &backend, &message)) return IrError(message);
-  const auto machine =
-      Owned(LLVMCreateTargetMachine(backend, triple.c_str(), "", "", LLVMCodeGenLevelLess,
-                                    LLVMRelocPIC, LLVMCodeModelSmall),
-            LLVMDisposeTargetMachine);
-
-  const auto context = Owned(LLVMContextCreate(), LLVMContextDispose);
-  LLVMModuleRef module;  // The context owns it.
+  const std::unique_ptr<LLVMOpaqueContext, void (*)(LLVMContextRef)> context(LLVMContextCreate(),
+                                                                             LLVMContextDispose);
   LLVMMemoryBufferRef text =
       LLVMCreateMemoryBufferWithMemoryRange(ir.c_str(), ir.size(), "entry_points", true);
-  if (LLVMParseIRInContext(context.get(), text, &module, &message)) return IrError(message);
-  LLVMSetTarget(module, triple.c_str());
-  if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message)) return IrError(message);
-  LLVMDisposeMessage(message);
-
-  LLVMMemoryBufferRef bytes;
-  if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module, LLVMObjectFile, &message,
-                                          &bytes)) {
-    return IrError(message);
+  LLVMModuleRef module;  // The context owns it.
+  char* message = nullptr;
+  if (!LLVMParseIRInContext(context.get(), text, &module, &message)) {
+    return CompileToObject(module, target);
   }
-  const auto object = Owned(bytes, LLVMDisposeMemoryBuffer);
-  return std::string(LLVMGetBufferStart(bytes), LLVMGetBufferSize(bytes));
+  absl::Status error = absl::InternalError(absl::StrCat("internal error: ", message));
+  LLVMDisposeMessage(message);
+  return error;
 }
 
 absl::StatusOr<std::string> LocalizeSymbols(const std::string& path,
