@@ -1,0 +1,1 @@
+graft_test(mlir_reader_test SOURCES mlir_reader_test.cc LIBRARIES graft_mlir graft_stablehlo)
