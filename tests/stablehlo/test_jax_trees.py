@@ -109,7 +109,7 @@ def test_donation(harness):
     function = jax.jit(lambda rate, state: (rate, state[::-1] * rate), donate_argnums=1)
     arguments = (np.float32(2), normal(4))
     for model in harness.export(function, *arguments):
-        assert "DONATE" in harness.graph(model)
+        assert "donate state to result.1" in harness.graph(model)
 
 
 def test_bind_makes_a_subtree_constant(harness):
