@@ -278,6 +278,7 @@ const Attribute* TextParser::ParseWordAttribute() {
   if (AcceptWord("false")) return document_.AddInteger(0);
   if (AcceptWord("unit")) return document_.Add(Attribute{Kind::kUnit});
   if (AcceptWord("dense")) return ParseDense();
+  if (AcceptWord("dense_resource")) return ParseDenseResource();
   if (const Attribute* location = ParseOptionalLocation()) return location;
   if (AcceptWord("array")) {
     std::vector<const Attribute*> items;
@@ -287,7 +288,7 @@ const Attribute* TextParser::ParseWordAttribute() {
     List(">", [&] { items.push_back(ParseAttribute()); });
     return document_.AddArray(std::move(items));
   }
-  // Other built-in attributes, such as dense_resource<...>, read like types that have a type.
+  // Other built-in attributes, such as sparse<...>, read like types that have a type.
   const Type* type = ParseType();
   if (!Accept(":")) return document_.Add(Attribute{.kind = Kind::kType, .type = type});
   return document_.Add(Attribute{.text = type->name, .type = ParseType()});
@@ -324,6 +325,42 @@ const Attribute* TextParser::ParseDense() {
     Rewind(end);
   }
   return document_.Add(std::move(dense));
+}
+
+const Attribute* TextParser::ParseDenseResource() {
+  Expect("<");
+  std::string name = Peek() == '"' ? String() : std::string(Word());
+  Expect(">");
+  Expect(":");
+  Attribute* dense = document_.Add(Attribute{.kind = Kind::kDense, .type = ParseType()});
+  resource_users_.emplace(std::move(name), dense);
+  return dense;
+}
+
+// One entry of the metadata that ends a file: a group of entries, or a blob.
+void TextParser::ParseResource() {
+  constexpr size_t kAlignmentSize = 4;  // Each blob starts with its alignment.
+  const std::string name = Peek() == '"' ? String() : std::string(Word());
+  Expect(":");
+  if (Accept("{")) return List("}", [&] { ParseResource(); });
+  const size_t start = position();
+  const std::string_view blob = AtWord() ? Word() : RawString();
+  const auto [first, last] = resource_users_.equal_range(name);
+  const std::string bytes = first == last ? "" : DecodeHex(blob).value_or("");
+  const Attribute* previous = nullptr;
+  for (auto user = first; user != last && ok(); ++user) {
+    Attribute& dense = *user->second;
+    const std::optional<DType> dtype = DTypeNamed(dense.type->name);
+    if (!dtype) continue;
+    if (previous != nullptr && ToString(*previous->type) == ToString(*dense.type)) {
+      dense.elements = previous->elements;
+    } else if (bytes.size() >= kAlignmentSize) {
+      dense.elements =
+          DecodeElements(*dtype, dense.type->shape, std::string_view(bytes).substr(kAlignmentSize));
+    }
+    if (!dense.elements) FailAt(start, "this resource does not match " + ToString(*dense.type));
+    previous = &dense;
+  }
 }
 
 const Attribute* TextParser::ParseOptionalLocation() {

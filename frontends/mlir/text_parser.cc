@@ -19,8 +19,8 @@ absl::StatusOr<Document> TextParser::ParseFile() {
   while (!AtEnd()) {
     if (Peek() == '#' || Peek() == '!') {
       ParseAlias();
-    } else if (Accept("{-#")) {  // Resources.
-      SkipToClose();
+    } else if (Accept("{-#")) {
+      List("#-}", [&] { ParseResource(); });
     } else {
       document_.top_level().operations.push_back(ParseOperation());
     }

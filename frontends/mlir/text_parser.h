@@ -93,6 +93,8 @@ class TextParser : public Scanner {
   const Attribute* ParseWordAttribute();
   const Attribute* ParseHashAttribute();
   const Attribute* ParseDense();
+  const Attribute* ParseDenseResource();
+  void ParseResource();
   const Attribute* ParseLocation();
 
   const TextDialect& dialect_;
@@ -103,6 +105,8 @@ class TextParser : public Scanner {
   absl::flat_hash_map<std::string_view, Attribute*> location_aliases_;
   std::map<std::string_view, const Attribute*> attribute_aliases_;
   std::map<std::string_view, const Type*> type_aliases_;
+  // The attributes whose elements come at the end of the file, by resource name.
+  std::multimap<std::string, Attribute*> resource_users_;
 };
 
 }  // namespace graft::mlir

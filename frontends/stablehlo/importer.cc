@@ -127,12 +127,11 @@ void Importer::Bind(const std::vector<mlir::ValueId>& names, const Values& value
   }
 }
 
+// Other values may only be passed along, as JAX does with its dimension variables.
 Value Importer::BringInside(Value value) {
-  if (value.id() >= first_inside_) return value;
-  if (std::optional<Tensor> constant = known_.ConstantOf(value)) {
-    return Constant(builder_, *std::move(constant));
-  }
-  return builder_.Fail(Unsupported("this region uses a run-time value from outside it"));
+  if (value.id() >= first_inside_ || !ok()) return value;
+  std::optional<Tensor> constant = known_.ConstantOf(value);
+  return constant ? Constant(builder_, *std::move(constant)) : value;
 }
 
 Values Importer::OperandsOf(const mlir::Operation& op) {

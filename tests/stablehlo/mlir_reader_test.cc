@@ -75,6 +75,16 @@ TEST(MlirText, ReadsDenseElements) {
   EXPECT_EQ(Elements("dense<> : tensor<2x0xf32>").element_count(), 0);
 }
 
+TEST(MlirText, ReadsResources) {
+  const std::string op = WithAttribute("dense_resource<w> : tensor<2xi16>");
+  const mlir::Document document =
+      Parse(op + R"({-# dialect_resources: { builtin: { w: "0x020000000100FEFF" } } #-})");
+  EXPECT_THAT(IntegersOf(document.top_level().operations[0]->attributes[0].value->elements.value()),
+              ElementsAre(1, -2));
+  EXPECT_THAT(ErrorOf(op + R"({-# dialect_resources: { builtin: { w: "0x02" } } #-})"),
+              HasSubstr("does not match tensor<2xi16>"));
+}
+
 TEST(MlirText, KeepsASplatAsOneElement) {
   EXPECT_EQ(Elements("dense<1.5> : tensor<1000000x1000000xf32>").element_count(), 1);
 }

@@ -69,6 +69,7 @@ def test_indexing_sorting_and_loops(harness):
             "window": lax.dynamic_slice(jnp.concatenate([y, x]), (start,), (n,)),
             "order": (jnp.argsort(x), lax.top_k(jnp.concatenate([x, y]), n)),
             "scan": lax.scan(lambda total, item: (total + item, total), y, x),
+            "running": lax.cumlogsumexp(x),
             "scatter": x.at[jnp.arange(y.shape[0]) % n].add(y),
         }
 

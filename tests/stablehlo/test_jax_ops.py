@@ -58,6 +58,7 @@ def test_ordering(harness):
             "argsort": (jnp.argsort(ties, axis=0), jnp.argsort(x, descending=True)),
             "two_keys": lax.sort((ties, ties[::-1], ties * 0.5), num_keys=2),
             "top_k": (lax.top_k(ties, 3), lax.top_k(x, 4), lax.approx_min_k(x[1:], 2)),
+            "long_top_k": (lax.top_k(jnp.tile(x, 30), 63), lax.top_k(jnp.tile(ties, 40), 5)),
             "argmax": (x.argmax(), ties.argmin(1)),
         }
 
@@ -121,7 +122,9 @@ def test_element_types(harness):
         rounded = [jnp.where(x > 1, x.astype(t), np.array([1, 1, 1], t)) for t in types]
         masks = [np.arange(n) % 3 == 0 for n in (1, 3, 8, 9, 200)] + [np.ones(5, bool)]
         rounded += [x.astype(t).astype(np.int8) for t in (jnp.int2, jnp.uint2)]
-        return rounded, [mask ^ (x[0] > 0) for mask in masks], x.view(np.uint8)
+        nibbles = lax.bitcast_convert_type(x, jnp.int4)
+        views = x.view(np.uint8), nibbles, lax.bitcast_convert_type(nibbles[:, 4:], np.int16)
+        return rounded, [mask ^ (x[0] > 0) for mask in masks], views
 
     harness.check(convert, np.float32([0.3, 1.1, 2.7]))
 
