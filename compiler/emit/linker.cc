@@ -86,6 +86,10 @@ absl::StatusOr<Frame> FrameFor(LinkKind kind) {
     if (gcc.empty()) {
       return absl::NotFoundError("--static needs libgcc.a; install Debian's libgcc-12-dev");
     }
+    // The C library's code reaches only low addresses, so large weights go above it, and above
+    // `_end`. The library would allocate from what is left of that symbol's page.
+    Append(frame.before,
+           {"-z", "lrodata-after-bss", "--defsym=_end=ALIGN(ADDR(.bss)+SIZEOF(.bss),65536)"});
     Append(frame.before, {"-static", libc + "/crt1.o", libc + "/crti.o", gcc + "/crtbeginT.o"});
     Append(frame.after, {gcc + "/libgcc_eh.a", gcc + "/crtend.o"});
   } else {
