@@ -1,3 +1,3 @@
 graft_library(graft_schedules
-  SOURCES cpu/contraction.cc cpu/loops.cc cpu/plain_pointers.cc cpu/tiles.cc target.cc
+  SOURCES cpu/contraction.cc cpu/loops.cc cpu/plain_pointers.cc cpu/prefetch.cc cpu/tiles.cc target.cc
   PRIVATE Halide::Halide)

@@ -75,8 +75,8 @@ std::vector<std::string> Kernel::Symbols() const {
 std::string Kernel::Fingerprint() const {
   std::string text =
       absl::StrCat(static_cast<int>(kind), " ", in_place, " ", independent_lanes, " ", tile.rows,
-                   "x", tile.columns, " ", row_elements, " ", store_address.ToString(), " if ",
-                   store_condition.value_or(-1), "\n");
+                   "x", tile.columns, " ", tile.streams_weights, " ", store_address.ToString(),
+                   " if ", store_condition.value_or(-1), "\n");
   AppendLoops(text, loops);
   for (const Node& node : nodes) {
     absl::StrAppend(&text, static_cast<int>(node.kind), " ", static_cast<int>(node.dtype), " ",

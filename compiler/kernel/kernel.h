@@ -87,9 +87,7 @@ struct Kernel {
 
   // The output may be the memory of an input, so no element is computed twice.
   bool in_place = false;
-  // For a contraction: its tile, and how much of the left operand each row brings in.
-  Tile tile;
-  int64_t row_elements = 1;
+  Tile tile;  // Of a contraction.
 
   Dim store_address;
   std::optional<NodeId> store_condition;

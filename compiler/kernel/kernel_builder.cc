@@ -90,8 +90,7 @@ BuiltKernel BuildContractionKernel(Value root, const Op& product, Tile tile,
   const Dim row_stride = is_grouped ? sizes.batches * sizes.columns : sizes.columns;
   return Build(Kernel::Kind::kContraction, fused, [&](ExpressionBuilder& builder) {
     builder.kernel().tile = tile;
-    builder.kernel().row_elements = Estimate(FloorDiv(
-        Estimate(ElementCount(product.operands[0].shape())), Estimate(sizes.batches * sizes.rows)));
+
     const Dim batch = builder.AddSplittableLoop(sizes.batches, batch_stride);
     const Dim row = builder.AddWholeLoop(sizes.rows, row_stride);
     const Dim column = builder.AddWholeLoop(sizes.columns, 1);

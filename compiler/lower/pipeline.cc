@@ -11,6 +11,7 @@
 #include "schedules/cpu/contraction.h"
 #include "schedules/cpu/loops.h"
 #include "schedules/cpu/plain_pointers.h"
+#include "schedules/cpu/prefetch.h"
 
 namespace graft {
 namespace {
@@ -263,6 +264,7 @@ class PipelineBuilder {
             .compile_to_module(arguments_, name, halide, Halide::LinkageType::External);
     // Otherwise LLVM may assume that no float anywhere in the kernel is NaN.
     module.set_any_strict_float(true);
+    InsertPrefetches(module);
     UsePlainPointers(module);
     return module;
   }
@@ -316,12 +318,13 @@ class PipelineBuilder {
 
   // Adds an update that folds the reduction's element into `accumulator`.
   void Accumulate(const Reduction& reduction, const Halide::FuncRef& accumulator,
-                  const std::map<int, Expr>& variables, const RDom& domain) {
+                  const std::map<int, Expr>& variables, const RDom& domain,
+                  const std::function<Expr(const Expr&)>& mark_right_factor = std::identity()) {
     Scope scope(sources_, variables);
     Exprs values;
     if (reduction.multiply_add) {
       const Exprs factors = scope.Values(kernel_.nodes[reduction.elements[0]].operands);
-      values = {Expr(accumulator) + factors[0] * factors[1]};
+      values = {Expr(accumulator) + factors[0] * mark_right_factor(factors[1])};
     } else {
       Exprs parameters;
       for (size_t i = 0; i < reduction.elements.size(); ++i) {
@@ -441,6 +444,20 @@ class PipelineBuilder {
     ScheduleLoops(nest);
   }
 
+  Expr WithPrefetch(const Contraction& product, std::map<int, Expr> variables, const Expr& weight) {
+    const Reduction& reduction = kernel_.reductions.front();
+    const Node& load = kernel_.nodes[kernel_.nodes[reduction.elements[0]].operands[1]];
+    if (load.kind != Kind::kLoad) return weight;
+    Expr step = 0;
+    for (const Loop& loop : reduction.loops) {
+      step = step * Size(loop.extent) + std::exchange(variables[loop.variable], 0);
+    }
+    variables[kernel_.loops.back().variable] = 0;
+    const Expr matrix_start = Scope(sources_, variables).Position(load.index);
+    return MarkPrefetch(weight, sources_.inputs[load.number],
+                        matrix_start + PrefetchPosition(product, step));
+  }
+
   void BuildContraction() {
     const Reduction& reduction = kernel_.reductions.front();
     const int rank = static_cast<int>(axes_.size());
@@ -448,6 +465,10 @@ class PipelineBuilder {
     const LoopAxis& columns = axes_[rank - 1];
     const int width = kernel_.tile.columns;
     Contraction product = {.output = sources_.output, .axes = axes_, .tile = kernel_.tile};
+
+    product.element_bytes = ByteSize(kernel_.nodes[reduction.elements[0]].dtype);
+    product.depth = 1;
+    for (const Loop& loop : reduction.loops) product.depth *= Estimate(loop.extent);
 
     // Whole tiles are computed: past the last column are a panel's zeros, and
     // past the last row that row again.
@@ -461,15 +482,14 @@ class PipelineBuilder {
     Define(sum, Scope(sources_, {}).Values(reduction.initial));
     product.domain = DomainOver(reduction.loops, variables);
     Accumulate(reduction, product.sums(Joined({product.lane, product.panel}, outer)), variables,
-               product.domain);
+               product.domain, [&](const Expr& weight) {
+                 return kernel_.tile.streams_weights ? WithPrefetch(product, variables, weight)
+                                                     : weight;
+               });
     Publish(reduction, product.sums(Joined(Exprs{columns.var % width, columns.var / width},
                                            Exprs(outer.begin(), outer.end()))));
     DefineStridedOutput();
 
-    product.element_bytes = ByteSize(kernel_.nodes[reduction.elements[0]].dtype);
-    product.depth = 1;
-    for (const Loop& loop : reduction.loops) product.depth *= Estimate(loop.extent);
-    product.row_elements = kernel_.row_elements;
     product.epilogue_instructions = InstructionCount(kernel_, kernel_.outputs);
     ScheduleContraction(product, target_);
   }

@@ -37,8 +37,11 @@ class Packer : public Rewriter {
   Values Rewrite(const Op& op, const Values& operands) override {
     if (op.Is<DotOp, ConvolutionOp>() && DeservesTile(op, constants_.contains(operands[1]))) {
       const ProductSizes sizes = SizesOfProduct(op);
-      const Tile tile = ChooseTile(target_, ByteSize(op.result().dtype()), IfConstant(sizes.rows),
-                                   IfConstant(sizes.columns));
+      Tile tile = ChooseTile(target_, ByteSize(op.result().dtype()), IfConstant(sizes.rows),
+                             IfConstant(sizes.columns));
+      constexpr int64_t kCachedWeights = 8192;
+      tile.streams_weights = constants_.contains(operands[1]) &&
+                             Estimate(sizes.batches * sizes.depth * sizes.columns) > kCachedWeights;
       const Value result = op.Is<DotOp>() ? PackDot(op, operands, sizes, tile)
                                           : PackConvolution(op, operands, sizes, tile);
       packed_.tiles[result.op()] = tile;
@@ -76,32 +79,46 @@ class Packer : public Rewriter {
     return SliceAxis(Reshape(Transpose(panels, {0, 2, 1, 3}), padded.shape()), 2, 0, columns);
   }
 
-  Value PackDot(const Op& op, const Values& operands, const ProductSizes& sizes, Tile tile) {
-    const DotOp& dot = *op.As<DotOp>();
-    Value rhs = operands[1];
-    const Axes shared = Joined(dot.rhs_batch, dot.rhs_contracting);
-    const Axes order = Joined(shared, OtherAxes(rhs.rank(), shared));
+  // Returns the operand with its batch axes, its contracting axes, and one axis for the rest.
+  // Being one, that axis keeps the lanes past its end inside their panel.
+  Value PackOperand(Value operand, const Axes& shared, const ProductSizes& sizes, const Dim& free,
+                    int width) {
+    const Value ordered = Transpose(operand, Joined(shared, OtherAxes(operand.rank(), shared)));
+    const Value view = ThroughPanels(Reshape(ordered, {sizes.batches, sizes.depth, free}), width);
+    return Reshape(view, Joined(Pick(operand.shape(), shared), {free}));
+  }
 
-    constexpr int64_t kFewRows = 32;
-    constexpr int64_t kFewColumns = 128;
-    const bool reads_well_as_it_is =
-        !constants_.contains(rhs) && order.back() == rhs.rank() - 1 &&
-        rhs.dim(-1) == sizes.columns && Mod(sizes.columns, tile.columns) == 0 &&
-        HasDenseRows(rhs) &&
-        (Estimate(sizes.rows) <= kFewRows || Estimate(sizes.columns) <= kFewColumns);
-    if (!reads_well_as_it_is) {
-      const Value ordered = Transpose(rhs, order);
-      const Value view = ThroughPanels(
-          Reshape(ordered, {sizes.batches, sizes.depth, sizes.columns}), tile.columns);
-      // One flat axis of columns keeps the lanes past the last column inside their panel.
-      const Shape shape = Joined(Pick(rhs.shape(), shared), {sizes.columns});
-      const int batch_rank = static_cast<int>(dot.rhs_batch.size());
-      return builder().CreateOne(
-          DotOp{dot.lhs_batch, AllAxes(batch_rank), dot.lhs_contracting,
-                OtherAxes(static_cast<int>(shared.size()), AllAxes(batch_rank)), dot.result},
-          {operands[0], Reshape(view, shape)});
+  Value PackDot(const Op& op, const Values& operands, const ProductSizes& sizes, Tile tile) {
+    constexpr int64_t kFewUses = 32;
+    constexpr int64_t kSmallMatrix = 4096;
+    DotOp dot = *op.As<DotOp>();
+    Value lhs = operands[0];
+    Value rhs = operands[1];
+    const Axes lhs_shared = Joined(dot.lhs_batch, dot.lhs_contracting);
+    const Axes rhs_shared = Joined(dot.rhs_batch, dot.rhs_contracting);
+    const Axes packed_batch = AllAxes(static_cast<int>(dot.rhs_batch.size()));
+    const Axes packed_contracting = OtherAxes(static_cast<int>(rhs_shared.size()), packed_batch);
+
+    // Walking down the columns of a large left operand would miss the cache at each step.
+    const bool walks_rows =
+        std::ranges::count(dot.lhs_contracting, lhs.rank() - 1) > 0 && HasDenseRows(lhs);
+    if (!walks_rows && Estimate(sizes.columns) > kFewUses && Estimate(sizes.rows) > kFewUses &&
+        Estimate(sizes.depth * sizes.rows) > kSmallMatrix) {
+      constexpr int kStripRows = 8;
+      lhs = PackOperand(lhs, lhs_shared, sizes, sizes.rows, kStripRows);
+      dot.lhs_batch = packed_batch;
+      dot.lhs_contracting = packed_contracting;
     }
-    return builder().CreateOne(dot, operands);
+    const bool reads_well_as_it_is =
+        !constants_.contains(rhs) && OtherAxes(rhs.rank(), rhs_shared) == Axes{rhs.rank() - 1} &&
+        Mod(sizes.columns, tile.columns) == 0 && HasDenseRows(rhs) &&
+        (Estimate(sizes.rows) <= kFewUses || Estimate(sizes.depth * sizes.columns) <= kSmallMatrix);
+    if (!reads_well_as_it_is) {
+      rhs = PackOperand(rhs, rhs_shared, sizes, sizes.columns, tile.columns);
+      dot.rhs_batch = packed_batch;
+      dot.rhs_contracting = packed_contracting;
+    }
+    return builder().CreateOne(dot, {lhs, rhs});
   }
 
   Value PackConvolution(const Op& op, const Values& operands, const ProductSizes& sizes,

@@ -11,12 +11,19 @@ using Halide::Var;
 using Halide::VarOrRVar;
 using Halide::Internal::as_const_int;
 
-// What a block of the left operand may take of the second-level cache.
-constexpr int64_t kBlockBytes = int64_t{256} * 1024;
-// A right operand this small stays cached while all rows go past it.
-constexpr int64_t kResidentBytes = int64_t{96} * 1024;
+// The panels that stay in the second-level cache while every strip of rows goes
+// past them. The next block needs as much again, as it is fetched meanwhile.
+constexpr int64_t kBlockBytes = int64_t{128} * 1024;
 
 int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+int PanelsInBlock(const Contraction& product) {
+  const int64_t panel_bytes = product.depth * product.tile.columns * product.element_bytes;
+  const int64_t panels = CeilDivide(product.axes.back().estimate, product.tile.columns);
+  const int64_t most = std::max<int64_t>(kBlockBytes / panel_bytes, 1);
+  if (!as_const_int(product.axes.back().extent)) return static_cast<int>(most);
+  return static_cast<int>(CeilDivide(panels, CeilDivide(panels, most)));
+}
 
 // Keeps the tile in registers for the whole reduction.
 void ScheduleSums(Contraction& product, const Var& row, int lanes) {
@@ -40,6 +47,19 @@ void ScheduleSums(Contraction& product, const Var& row, int lanes) {
 }
 
 }  // namespace
+
+Halide::Expr PrefetchPosition(const Contraction& product, const Halide::Expr& step) {
+  const LoopAxis& rows = product.axes[product.axes.size() - 2];
+  const int strips = static_cast<int>(CeilDivide(rows.estimate, product.tile.rows));
+  const int panel_size = static_cast<int>(product.depth) * product.tile.columns;
+  const int block_panels = PanelsInBlock(product);
+  // Each strip fetches its share of the next block, at an even pace.
+  const Halide::Expr block_start = product.panel / block_panels * block_panels * panel_size;
+  const int pace = static_cast<int>(CeilDivide(product.tile.columns, strips));
+  const Halide::Expr steps = product.panel % block_panels * static_cast<int>(product.depth) + step;
+  const Halide::Expr share = rows.var / product.tile.rows * (block_panels * panel_size / strips);
+  return block_start + block_panels * panel_size + share + steps * pace;
+}
 
 void ScheduleContraction(Contraction& product, const Target& target) {
   const Tile tile = product.tile;
@@ -69,30 +89,18 @@ void ScheduleContraction(Contraction& product, const Target& target) {
   }
   if (has_whole_panels && product.epilogue_instructions <= kShortEpilogue) output.unroll(row);
 
+  const int block_panels = PanelsInBlock(product);
   const int64_t strips = CeilDivide(rows.estimate, tile.rows);
   const int64_t panels = CeilDivide(columns.estimate, tile.columns);
   const double tile_cycles = std::max(tile.rows * tile.columns / (2.0 * lanes), 5.0) *
                              (static_cast<double>(product.depth) + product.epilogue_instructions);
-  std::vector<Var> task_loops;
-  double unit_cycles;
-  if (strips > 1 &&
-      panels * tile.columns * product.depth * product.element_bytes <= kResidentBytes) {
-    product.sums.compute_at(output, panel);
-    task_loops = {strip};
-    unit_cycles = tile_cycles * static_cast<double>(panels);
-  } else {
-    // Each panel stays close while it meets every strip of a block of rows.
-    const int64_t strip_bytes = tile.rows * product.row_elements * product.element_bytes;
-    int64_t block_strips = std::max<int64_t>(kBlockBytes / strip_bytes, 4);
-    if (has_fixed_rows) block_strips = CeilDivide(strips, CeilDivide(strips, block_strips));
-    const Var block("block");
-    output.split(strip, block, strip, static_cast<int>(block_strips), TailStrategy::GuardWithIf)
-        .reorder(strip, panel, block);
-    product.sums.compute_at(output, strip);
-    task_loops = {panel, block};
-    unit_cycles = tile_cycles * static_cast<double>(std::min(block_strips, strips));
-  }
+  const Var block("block");
+  output.split(panel, block, panel, block_panels, TailStrategy::GuardWithIf)
+      .reorder(panel, strip, block);
+  product.sums.compute_at(output, panel);
 
+  std::vector<Var> task_loops = {strip, block};
+  const double unit_cycles = tile_cycles * block_panels;
   double total_cycles = tile_cycles * static_cast<double>(strips * panels);
   for (size_t i = product.axes.size() - 2; i > 0; --i) {
     task_loops.push_back(product.axes[i - 1].var);

@@ -24,10 +24,13 @@ struct Contraction {
   Halide::RDom domain;
 
   int element_bytes = 4;
-  int64_t depth = 1;         // An estimate of the products in each sum.
-  int64_t row_elements = 1;  // How much of the left operand each further row brings in.
+  int64_t depth = 1;  // An estimate of the products in each sum.
   double epilogue_instructions = 1;
 };
+
+// Weights come from memory, and waiting for each block would idle the core. This
+// is the element of the packed matrix to prefetch at `step` of the reduction.
+Halide::Expr PrefetchPosition(const Contraction& product, const Halide::Expr& step);
 
 void ScheduleContraction(Contraction& product, const Target& target);
 

@@ -13,6 +13,8 @@ struct Target;
 struct Tile {
   int rows = 0;
   int columns = 0;
+  // The panels are weights, too many to expect in a cache.
+  bool streams_weights = false;
 };
 
 // A size that is only known at run time is absent.
