@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "compiler/eval/evaluator.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/passes/expand_complex.h"
@@ -42,6 +44,18 @@ void ExpectSameResults(const RandomGraph& graph, const absl::StatusOr<Module>& c
 
 ShapeOverrides ShapesOf(const Function& function, const std::vector<Tensor>& arguments) {
   return {{}, {{function.signature.ArgumentPaths()[0], arguments[0].extents()}}};
+}
+
+TEST(RandomGraphs, UseEveryPrimitiveAndSeldomFail) {
+  std::set<size_t> used;
+  int failures = 0;
+  for (int seed = 0; seed < 200; ++seed) {
+    const RandomGraph graph = MakeRandomGraph(seed);
+    ForEachOp(graph.function().body, [&](const Op& op) { used.insert(op.primitive.index()); });
+    failures += Evaluate(graph.module, graph.function(), graph.argument_sets[0]).ok() ? 0 : 1;
+  }
+  EXPECT_EQ(used.size(), std::variant_size_v<Primitive>);
+  EXPECT_LT(failures, 10);
 }
 
 TEST(RandomGraphs, KeepTheirResultsThroughThePasses) {

@@ -1,0 +1,102 @@
+// GRAFT_SEEDS=first:count runs other seeds.
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "compiler/eval/evaluator.h"
+#include "frontends/text/printer.h"
+#include "tests/random/compiled_module.h"
+#include "tests/random/random_graph.h"
+#include "tests/text/test_graphs.h"
+
+namespace graft {
+namespace {
+
+constexpr int kSeedCount = 72;
+constexpr size_t kGraphsPerModule = 12;
+
+char crash_note[64];
+
+void ReportCrash(int signal) {
+  if (write(STDERR_FILENO, crash_note, strlen(crash_note)) < 0) _exit(1);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+// Room for the results of a call that is going to fail.
+std::vector<Tensor> AmpleResults(const Function& function) {
+  return std::vector(function.body.results.size(), Tensor(DType::kC128, {1 << 16}));
+}
+
+std::string FailureOf(const CompiledModule& compiled, const RandomGraph& graph,
+                      const std::vector<Tensor>& arguments, CallOptions options) {
+  const Function& function = graph.function();
+  const auto expected = Evaluate(graph.module, function, arguments, options.seed);
+  const auto actual = compiled.Call(function.name, arguments,
+                                    expected.ok() ? *expected : AmpleResults(function), options);
+  if (expected.ok() && actual.ok()) return DescribeFailure(graph, arguments, *actual, *expected);
+  if (!expected.ok() && absl::IsInvalidArgument(actual.status())) return "";
+  return "the call gave \"" + ErrorOf(actual) + "\", expected \"" + ErrorOf(expected) + "\"\n" +
+         PrintGraftText(graph.module);
+}
+
+void CheckCalls(const CompiledModule& compiled, const RandomGraph& graph) {
+  const std::unique_ptr<graft_pool, void (*)(graft_pool*)> pool(graft_pool_create(3),
+                                                                graft_pool_destroy);
+  std::snprintf(crash_note, sizeof crash_note, "%s crashed\n", graph.function().name.c_str());
+  for (const std::vector<Tensor>& arguments : graph.argument_sets) {
+    for (const CallOptions& options : {CallOptions{nullptr, 7, false, true},
+                                       CallOptions{pool.get(), ~uint64_t{0}, true, false}}) {
+      const std::string failure = FailureOf(compiled, graph, arguments, options);
+      ASSERT_TRUE(failure.empty())
+          << graph.function().name << (options.pool ? ", with a pool and donations: " : ": ")
+          << failure;
+    }
+  }
+}
+
+void CheckTogether(const std::vector<RandomGraph>& graphs, const std::string& target) {
+  Module module;
+  for (const RandomGraph& graph : graphs) {
+    module.functions = Joined(module.functions, graph.module.functions);
+  }
+  std::snprintf(crash_note, sizeof crash_note, "compiling from %s crashed\n",
+                graphs[0].function().name.c_str());
+  const absl::StatusOr<CompiledModule> compiled = CompiledModule::Compile(module, target);
+  for (const RandomGraph& graph : graphs) {
+    if (compiled.ok()) {
+      CheckCalls(*compiled, graph);
+    } else if (graphs.size() > 1) {
+      CheckTogether({graph}, target);
+    } else {
+      ADD_FAILURE() << graph.function().name << ": " << ErrorOf(compiled) << "\n"
+                    << PrintGraftText(module);
+    }
+  }
+  if (!testing::Test::HasFailure()) EXPECT_EQ(ErrorOf(compiled), "");
+}
+
+// One seed in three is compiled for the narrowest vectors.
+void CheckSeeds(bool for_host) {
+  for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(signal, ReportCrash);
+  std::vector<int> seeds = ChosenSeeds(kSeedCount);
+  std::erase_if(seeds, [&](int seed) { return (seed % 3 != 0) != for_host; });
+  std::vector<RandomGraph> graphs;
+  for (int seed : seeds) {
+    graphs.push_back(MakeRandomGraph(seed));
+    if (graphs.size() < kGraphsPerModule && seed != seeds.back()) continue;
+    CheckTogether(graphs, for_host ? "host" : "x86-64-v2");
+    graphs.clear();
+  }
+}
+
+TEST(CompiledGraphs, MatchTheEvaluatorOnTheHost) { CheckSeeds(true); }
+
+#ifdef __x86_64__
+TEST(CompiledGraphs, MatchTheEvaluatorOnBaselineX86) { CheckSeeds(false); }
+#endif
+
+}  // namespace
+}  // namespace graft
