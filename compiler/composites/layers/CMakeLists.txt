@@ -1,0 +1,4 @@
+graft_library(graft_layers
+  SOURCES activations.cc attention.cc basics.cc einsum.cc indexing.cc normalization.cc
+          quantization.cc recurrent.cc resize.cc sampling.cc selection.cc windows.cc
+  PUBLIC graft_ir)

@@ -1,0 +1,69 @@
+// Small shape and arithmetic helpers that the layers are written in.
+// Like ops.h, everything in this folder reports errors through the builder.
+#pragma once
+
+#include <limits>
+#include <string>
+
+#include "compiler/ir/ops.h"
+
+namespace graft {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// The dimensions in [begin, end), as far as the shape has them.
+Shape SubShape(const Shape& shape, int begin, int end = std::numeric_limits<int>::max());
+// An axis that is not there changes nothing, which is safe on placeholders.
+Shape WithDim(Shape shape, int axis, const Dim& size);
+Axes AxisRange(int begin, int end);
+
+// These fail the builder, and return false, unless `x` has such a rank.
+bool HasRank(Value x, int rank, const std::string& what);
+bool HasRankAtLeast(Value x, int rank, const std::string& what);
+
+// Narrow floats as f32, and other types as they are.
+Value Widened(Value x);
+// A dimension's value as a scalar of `like`'s element type.
+Value DimLike(Value like, const Dim& dim);
+// The vector 0, 1, ... count - 1.
+Value Positions(Builder& builder, const Dim& count, DType dtype = DType::kI32);
+// Each element's own index along `axis`, in the shape of `like`.
+Value PositionsIn(Value like, int axis, DType dtype = DType::kI32);
+// The dimensions as an i64 vector.
+Value DimsValue(Builder& builder, const Shape& dims);
+
+Value Flatten(Value x);
+// Reshapes a vector so that it broadcasts along `axis` of a tensor of `rank`.
+Value AlongAxis(Value vector, int axis, int rank);
+// One position of an axis, without that axis.
+Value Index(Value x, int axis, const Dim& position);
+// The same at a run-time position, which is clamped.
+Value IndexAt(Value x, int axis, Value position);
+// Replaces one position of the first axis.
+Value UpdateAt(Value x, Value position, Value update);
+// Joins along a new axis. `parts` is not empty.
+Value Stack(const Values& parts, int axis);
+// Equal parts of an axis.
+Values SplitEvenly(Value x, int axis, int count);
+// Replaces an axis by several whose sizes multiply to its own.
+Value SplitAxis(Value x, int axis, const Shape& sizes);
+// Merges `count` axes, starting at `axis`.
+Value MergeAxes(Value x, int axis, int count);
+// a b c becomes a a b b c c.
+Value RepeatEach(Value x, int axis, const Dim& times);
+// Crops, or pads with zeros, at the high end of each axis.
+Value PadOrCrop(Value x, const Shape& shape);
+
+Value Sum(Value x, const Axes& axes, bool keep_dims = false);
+Value Mean(Value x, const Axes& axes, bool keep_dims = false);
+// Reduces every axis.
+Value ReduceAll(ScalarFn combiner, Value x);
+
+inline Value Ceil(Value x) { return Apply(ScalarFn::kCeil, {x}); }
+inline Value RoundEven(Value x) { return Apply(ScalarFn::kRoundEven, {x}); }
+// The remainder that takes the divisor's sign.
+Value FloorMod(Value a, Operand b);
+// x to a constant power, by multiplying where that is as accurate.
+Value PowerOf(Value x, double exponent);
+
+}  // namespace graft

@@ -1,0 +1,153 @@
+#include "compiler/composites/layers/selection.h"
+
+#include "compiler/composites/layers/basics.h"
+#include "compiler/composites/layers/indexing.h"
+
+namespace graft {
+namespace {
+
+Value Precedes(Value a, Value b) {
+  return IsFloat(a.dtype()) ? Less(a, b) | (IsNan(b) & Not(IsNan(a))) : Less(a, b);
+}
+
+// Sorts `keys` along `axis`, and `labels` with them.
+Values SortByKey(Value keys, Value labels, int axis, bool descending = false) {
+  return Sort({keys, labels}, axis, [&](const Values& v) {
+    return Values{descending ? Precedes(v[2], v[0]) : Precedes(v[0], v[2])};
+  });
+}
+
+// result[order[i]] = values[i]
+Value Unpermute(Value values, Value order) {
+  return ScatterPoints(Full(values.builder(), values.type(), 0), {order}, values);
+}
+
+// The order that sorts the rows of a matrix: stable sorts from the last column to the first.
+Value SortRows(Value rows) {
+  const Value unsorted = Positions(rows.builder(), rows.dim(0));
+  if (rows.dim(1) == 1) return SortByKey(Index(rows, 1, 0), unsorted, 0)[1];
+  const Value columns = DimLike(unsorted, rows.dim(1));
+  return For(columns, {unsorted}, [&](Value i, const Values& order) {
+    const Value keys = Take(IndexAt(rows, 1, columns - 1 - i), 0, order[0]);
+    return Values{SortByKey(keys, order[0], 0)[1]};
+  })[0];
+}
+
+// The low and high corners, each [..., 2].
+Values Corners(Value boxes, bool centred) {
+  const Values halves = SplitEvenly(boxes, boxes.rank() - 1, 2);
+  if (centred) return {halves[0] - halves[1] * 0.5, halves[0] + halves[1] * 0.5};
+  return {Minimum(halves[0], halves[1]), Maximum(halves[0], halves[1])};
+}
+
+Value Area(Value low, Value high) {
+  const Value sides = Maximum(high - low, 0);
+  return Index(sides, sides.rank() - 1, 0) * Index(sides, sides.rank() - 1, 1);
+}
+
+Value IntersectionOverUnion(const Values& a, const Values& b) {
+  const Value shared = Area(Maximum(a[0], b[0]), Minimum(a[1], b[1]));
+  return Select(Greater(shared, 0), shared / (Area(a[0], a[1]) + Area(b[0], b[1]) - shared), 0);
+}
+
+}  // namespace
+
+Value ArgExtreme(ScalarFn extreme, Value x, int axis, bool last, bool keep_dims) {
+  Value found = Equal(x, Reduce(extreme, x, {axis}, true));
+  if (IsFloat(x.dtype())) found = found | IsNan(x);
+  const Value positions = PositionsIn(x, axis);
+  const ScalarFn pick = last ? ScalarFn::kMax : ScalarFn::kMin;
+  return Reduce(pick, Select(found, positions, IdentityOf(x.builder(), pick, DType::kI32)), {axis},
+                keep_dims);
+}
+
+Values TopK(Value x, int axis, const Dim& k, bool largest) {
+  x.builder().RequireLessEqual(k, x.dim(axis), "k must not exceed the size of the axis");
+  if (k == 1 && largest) {
+    return {Reduce(ScalarFn::kMax, x, {axis}, true),
+            ArgExtreme(ScalarFn::kMax, x, axis, false, true)};
+  }
+  const Values sorted = SortByKey(x, PositionsIn(x, axis), axis, largest);
+  return {SliceAxis(sorted[0], axis, 0, k), SliceAxis(sorted[1], axis, 0, k)};
+}
+
+Value TruePositions(Value mask) {
+  const Dim size = mask.dim(0);
+  const Value ones = Convert(mask, DType::kI32);
+  const Dim count = BindDim(Sum(ones, {0}), "count", size);
+  // The false ones all go to one spare slot.
+  const Value slots = Select(mask, Scan(ScalarFn::kAdd, ones, 0) - 1, DimLike(ones, size));
+  const Value spread = Full(mask.builder(), {DType::kI32, {size + 1}}, 0);
+  return SliceAxis(ScatterPoints(spread, {slots}, PositionsIn(mask, 0)), 0, 0, count);
+}
+
+Value TrueIndices(Value mask) {
+  const Value flat = TruePositions(Flatten(mask));
+  if (mask.rank() == 0) return Full(mask.builder(), {DType::kI32, {flat.dim(0), 0}}, 0);
+  Values indices;
+  for (int axis = 0; axis < mask.rank(); ++axis) {
+    const Value stride = DimLike(flat, ElementCount(SubShape(mask.shape(), axis + 1)));
+    indices.push_back(Binary(ScalarFn::kRem, flat / stride, DimLike(flat, mask.dim(axis))));
+  }
+  return Stack(indices, 1);
+}
+
+UniqueSlices FindUnique(Value x, bool sorted) {
+  const Value rows = MergeAxes(x, 1, x.rank() - 1);
+  const Value order = SortRows(rows);
+  const Value positions = PositionsIn(order, 0);
+  const Value previous = Take(rows, 0, Take(order, 0, positions - 1));
+  const Value is_new =
+      Equal(positions, 0) | Reduce(ScalarFn::kOr, NotEqual(Take(rows, 0, order), previous), {1});
+  const Value starts = TruePositions(is_new);
+  const Value ends = PadAxis(starts, DimLike(starts, rows.dim(0)), 0, 0, 1);
+  const UniqueSlices ascending = {
+      .first = Take(order, 0, starts),
+      .counts = SliceAxis(ends, 0, 1, starts.dim(0)) - starts,
+      .inverse = Unpermute(Scan(ScalarFn::kAdd, Convert(is_new, DType::kI32), 0) - 1, order)};
+  if (sorted) return ascending;
+  const Value ranks = PositionsIn(starts, 0);
+  const Values by_first = SortByKey(ascending.first, ranks, 0);
+  return {by_first[0], Take(ascending.counts, 0, by_first[1]),
+          Take(Unpermute(ranks, by_first[1]), 0, ascending.inverse)};
+}
+
+Value SuppressNonMaxima(Value boxes, Value scores, const SuppressionOptions& options) {
+  if (!HasRank(boxes, 3, "the boxes") || !HasRank(scores, 3, "the scores")) return boxes;
+  Builder& builder = boxes.builder();
+  builder.RequireEqual(boxes.dim(2), 4, "a box must have 4 coordinates");
+  builder.RequireEqual(boxes.dim(0), scores.dim(0), "the batch sizes must be equal");
+  const Dim count = builder.RequireEqual(boxes.dim(1), scores.dim(2), "each box needs a score");
+  const Values all_corners = Corners(ExpandDims(boxes, {1}), options.centred);
+  const Value positions = PositionsIn(scores, 2);
+  const Value limit = Convert(options.max_per_class, DType::kI64);
+
+  // Round i keeps the best remaining box of every class, and writes it to row i.
+  // The state is the round, the boxes that remain, and the rows, where -1 is none.
+  const Values initial = {
+      IntegerScalar(builder, DType::kI64, 0),
+      options.score_threshold ? Greater(scores, options.score_threshold) : Not(IsNan(scores)),
+      Full(builder, {DType::kI32, {count, scores.dim(0), scores.dim(1)}}, -1)};
+  const auto any_remain = [&](const Values& state) {
+    return Less(state[0], limit) & ReduceAll(ScalarFn::kOr, state[1]);
+  };
+  const auto keep_best = [&](const Values& state) {
+    const Value remain = state[1];
+    const Value top = Reduce(ScalarFn::kMax, Select(remain, scores, -kInfinity), {2}, true);
+    const Value none = DimLike(positions, count);
+    const Value best =
+        Reduce(ScalarFn::kMin, Select(remain & Equal(scores, top), positions, none), {2}, true);
+    const Values corners =
+        Corners(GatherPoints(boxes, {PositionsIn(best, 0), best}), options.centred);
+    const Value overlaps =
+        Greater(IntersectionOverUnion(corners, all_corners), options.overlap_threshold);
+    return Values{state[0] + 1, remain & Not(overlaps) & NotEqual(positions, best),
+                  UpdateAt(state[2], state[0], Squeeze(Select(Less(best, none), best, -1), {2}))};
+  };
+  const Value kept = MoveAxis(While(builder, initial, any_remain, keep_best)[2], 0, 2);
+  const Value places = TrueIndices(GreaterEqual(kept, 0));
+  const Value batch = Index(places, 1, 0), kind = Index(places, 1, 1);
+  return Stack({batch, kind, GatherPoints(kept, {batch, kind, Index(places, 1, 2)})}, 1);
+}
+
+}  // namespace graft
