@@ -1,1 +1,28 @@
-graft_library(graft_onnx SOURCES import.cc PUBLIC graft_ir)
+set(schema "${CMAKE_CURRENT_BINARY_DIR}/model.pb")
+add_custom_command(
+  OUTPUT "${schema}.cc" "${schema}.h"
+  COMMAND protobuf::protoc "--proto_path=${PROJECT_SOURCE_DIR}" "--cpp_out=${PROJECT_BINARY_DIR}"
+          "${CMAKE_CURRENT_SOURCE_DIR}/model.proto"
+  DEPENDS model.proto
+  VERBATIM)
+set_source_files_properties("${schema}.cc" PROPERTIES COMPILE_OPTIONS -w)
+
+set(importers
+  broadcast.cc item.cc loop.cc node.cc op_table.cc
+  ops/attention.cc ops/control_flow.cc ops/elementwise.cc ops/image.cc ops/indexing.cc
+  ops/network.cc ops/quantized.cc ops/random.cc ops/recurrent.cc ops/reduction.cc ops/shape.cc
+  ops/signal.cc ops/transformer.cc)
+# Their time goes to the builder, so optimizing them would only slow the build.
+if(NOT CMAKE_BUILD_TYPE)
+  set_source_files_properties(${importers} PROPERTIES COMPILE_OPTIONS -O0)
+endif()
+
+graft_library(graft_onnx
+  SOURCES "${schema}.cc" import.cc importer.cc model_file.cc ${importers}
+  PUBLIC graft_ir
+  PRIVATE graft_eval graft_layers graft_numerics protobuf::libprotobuf-lite)
+target_include_directories(graft_onnx SYSTEM PRIVATE "${PROJECT_BINARY_DIR}")
+
+# Prints docs/onnx-ops.md.
+add_executable(graft-onnx-ops print_op_table.cc)
+target_link_libraries(graft-onnx-ops PRIVATE graft_onnx)

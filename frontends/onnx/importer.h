@@ -1,0 +1,79 @@
+// Walks a model's graphs and functions, and hands each node to its importer.
+#pragma once
+
+#include <map>
+#include <string>
+#include <tuple>
+
+#include "absl/container/flat_hash_map.h"
+#include "compiler/eval/known_values.h"
+#include "frontends/onnx/item.h"
+#include "frontends/onnx/model.pb.h"
+#include "frontends/onnx/model_file.h"
+
+namespace graft::onnx {
+
+class Node;
+
+// The names of one graph or function body.
+struct Scope {
+  // Names that are not here are looked up there. Null for a function body.
+  const Scope* outer = nullptr;
+  int opset = 0;
+  // Within a function: the node that called it.
+  const Node* caller = nullptr;
+  const proto::Function* function = nullptr;
+  // In a loop's body: the iteration number.
+  Value iteration;
+
+  absl::flat_hash_map<std::string, Item> items;
+  // The symbols that stand for the elements of run-time shape tensors.
+  absl::flat_hash_map<Value, Shape> bound_sizes;
+};
+
+// A name from the file, safe to print in a message.
+std::string Quoted(const std::string& name);
+
+// The version of the default domain, or `otherwise` if it is not listed.
+absl::StatusOr<int> DefaultOpset(const google::protobuf::RepeatedPtrField<proto::Opset>& opsets,
+                                 int otherwise);
+
+// Like the builder's, its errors are sticky, and found in builder().status().
+class Importer {
+ public:
+  Importer(ModelFile& file, int opset);
+
+  // One error that lists all the ops with no importer.
+  absl::Status CheckOpsAreSupported() const;
+
+  // Gives the graph's outputs. `scope` already holds its inputs.
+  Items ImportGraph(const proto::Graph& graph, Scope& scope);
+
+  Value ReadTensor(const proto::Tensor& tensor);
+  Value ReadTensor(const proto::SparseTensor& tensor);
+
+  // Different for each node, and the same each time one is imported.
+  int NumberOf(const proto::Node& node);
+
+  Builder& builder() { return builder_; }
+  KnownValues& known() { return known_; }
+
+ private:
+  const proto::Function* FindFunction(const proto::Node& node) const;
+  void ImportNodes(const google::protobuf::RepeatedPtrField<proto::Node>& nodes, Scope& scope);
+  Items ImportNode(const proto::Node& source, Scope& scope);
+  Items Call(const proto::Function& function, const Node& caller);
+  Item Lookup(const std::string& name, const Scope& scope);
+
+  ModelFile& file_;
+  const int model_opset_;
+  Builder builder_;
+  KnownValues known_;
+  // By domain, name and overload.
+  std::map<std::tuple<std::string, std::string, std::string>, const proto::Function*> functions_;
+  absl::flat_hash_map<const proto::Node*, int> node_numbers_;
+  int depth_ = 0;
+  int64_t imported_nodes_ = 0;
+};
+
+}  // namespace graft::onnx

@@ -1,0 +1,283 @@
+#include "frontends/onnx/model_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstring>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "compiler/ir/limits.h"
+#include "compiler/ir/type_inference.h"
+#include "compiler/support/status_macros.h"
+#include "frontends/onnx/model.pb.h"
+
+namespace graft::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::StatusOr<SharedBytes> MapFile(const std::string& path) {
+  // Opening a pipe would block without O_NONBLOCK.
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return Invalid("cannot open it: ", std::strerror(errno));
+  struct stat info{};
+  const bool regular = fstat(file, &info) == 0 && S_ISREG(info.st_mode);
+  const auto size = static_cast<size_t>(info.st_size);
+  void* start =
+      regular && size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0) : nullptr;
+  const int error = errno;
+  close(file);
+  if (!regular) return Invalid("it is not a regular file");
+  if (start == MAP_FAILED) return Invalid("cannot map it: ", std::strerror(error));
+  if (size == 0) return SharedBytes{};
+  const auto unmap = [start, size](const std::byte*) { munmap(start, size); };
+  return SharedBytes{{static_cast<const std::byte*>(start), unmap}, size};
+}
+
+std::optional<SharedBytes> PartOf(const SharedBytes& whole, uint64_t offset, uint64_t size) {
+  if (offset > whole.size || size > whole.size - offset) return std::nullopt;
+  return SharedBytes{{whole.data, whole.data.get() + offset}, size};
+}
+
+// Copies a serialized model without the raw bytes of its tensors, which the
+// protobuf parser would duplicate, and which may pass its limit of 2 GiB.
+class RawDataRemover {
+ public:
+  explicit RawDataRemover(std::string_view file) : file_(file) {}
+
+  absl::StatusOr<std::string> Run() const { return Copy(file_, Message::kModel, 0); }
+
+ private:
+  enum class Message : uint8_t { kModel, kFunction, kGraph, kNode, kAttribute, kSparse, kTensor };
+  enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
+  static constexpr int kRawDataField = 9;
+
+  // The fields through which a tensor can be reached.
+  static std::optional<Message> ChildOf(Message parent, uint64_t field) {
+    using enum Message;
+    static constexpr struct {
+      Message parent;
+      int field;
+      Message child;
+    } kChildren[] = {
+        {kModel, proto::Model::kGraphFieldNumber, kGraph},
+        {kModel, proto::Model::kFunctionsFieldNumber, kFunction},
+        {kFunction, proto::Function::kNodesFieldNumber, kNode},
+        {kFunction, proto::Function::kDefaultsFieldNumber, kAttribute},
+        {kGraph, proto::Graph::kNodesFieldNumber, kNode},
+        {kGraph, proto::Graph::kInitializersFieldNumber, kTensor},
+        {kGraph, proto::Graph::kSparseInitializersFieldNumber, kSparse},
+        {kNode, proto::Node::kAttributesFieldNumber, kAttribute},
+        {kAttribute, proto::Attribute::kTensorFieldNumber, kTensor},
+        {kAttribute, proto::Attribute::kGraphFieldNumber, kGraph},
+        {kAttribute, proto::Attribute::kSparseTensorFieldNumber, kSparse},
+        {kSparse, proto::SparseTensor::kValuesFieldNumber, kTensor},
+        {kSparse, proto::SparseTensor::kIndicesFieldNumber, kTensor},
+    };
+    for (const auto& entry : kChildren) {
+      if (entry.parent == parent && entry.field == field) return entry.child;
+    }
+    return std::nullopt;
+  }
+
+  static std::optional<uint64_t> TakeVarint(std::string_view& in) {
+    uint64_t value = 0;
+    for (int shift = 0; shift < 64 && !in.empty(); shift += 7) {
+      const auto byte = static_cast<uint8_t>(in.front());
+      in.remove_prefix(1);
+      value |= static_cast<uint64_t>(byte & 0x7f) << shift;
+      if (byte < 0x80) return value;
+    }
+    return std::nullopt;
+  }
+
+  // The size of what is left of a field, once any varint after its tag is taken.
+  static std::optional<uint64_t> TakePayloadSize(uint64_t wire_type, std::string_view& in) {
+    if (wire_type == kFixed64) return 8;
+    if (wire_type == kFixed32) return 4;
+    if (wire_type == kDelimited) return TakeVarint(in);
+    if (wire_type == kVarint && TakeVarint(in)) return 0;
+    return std::nullopt;
+  }
+
+  static void PutVarint(uint64_t value, std::string& out) {
+    for (; value >= 0x80; value >>= 7) out += static_cast<char>(value | 0x80);
+    out += static_cast<char>(value);
+  }
+
+  absl::StatusOr<std::string> Copy(std::string_view in, Message message, int depth) const {
+    if (depth > kMaxNesting) return Unsupported("its graphs nest too deeply");
+    std::string out;
+    while (!in.empty()) {
+      const char* start = in.data();
+      const std::optional<uint64_t> tag = TakeVarint(in);
+      const std::optional<uint64_t> size = tag ? TakePayloadSize(*tag & 7, in) : std::nullopt;
+      if (!size || *size > in.size()) {
+        return Invalid("the file is truncated, damaged or not ONNX: the field at byte ",
+                       start - file_.data(), " of ", file_.size(), " is incomplete");
+      }
+      const std::string_view payload = in.substr(0, *size);
+      in.remove_prefix(*size);
+      const uint64_t field = (*tag & 7) == kDelimited ? *tag >> 3 : 0;
+      if (message == Message::kTensor && field == kRawDataField) {
+        proto::Tensor place;
+        place.set_raw_offset(payload.data() - file_.data());
+        place.set_raw_size(payload.size());
+        place.AppendToString(&out);
+      } else if (const std::optional<Message> child = ChildOf(message, field)) {
+        GRAFT_ASSIGN_OR_RETURN(const std::string copy, Copy(payload, *child, depth + 1));
+        PutVarint(*tag, out);
+        PutVarint(copy.size(), out);
+        out += copy;
+      } else {
+        out.append(start, in.data());
+      }
+    }
+    return out;
+  }
+
+  std::string_view file_;
+};
+
+bool IsWithin(const fs::path& path, const fs::path& folder) {
+  return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+absl::StatusOr<SharedBytes> MapExternalFile(const fs::path& model, const std::string& location) {
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (relative.empty() || location.find('\0') != std::string::npos) {
+    return Invalid("it is not a file name");
+  }
+  if (relative.is_absolute() || *relative.begin() == "..") {
+    return Invalid("it is outside the model's folder");
+  }
+  std::error_code error;
+  const fs::path folder = fs::canonical(fs::absolute(model, error).parent_path(), error);
+  const fs::path target = fs::canonical(folder / relative, error);
+  if (error) return Invalid("it is missing: ", error.message());
+  // A model hub's cache links both files into one other folder.
+  if (!IsWithin(target, folder) && !IsWithin(target, fs::canonical(model, error).parent_path())) {
+    return Invalid("it is a link to a file outside the model's folder");
+  }
+  return MapFile(target);
+}
+
+// Keeps the low `width` bytes of each item of one of the typed fields.
+template <typename T>
+SharedBytes PackField(const google::protobuf::RepeatedField<T>& items, size_t width = sizeof(T)) {
+  auto bytes = std::make_shared<std::vector<std::byte>>(items.size() * width);
+  for (int i = 0; i < items.size(); ++i) std::memcpy(bytes->data() + i * width, &items[i], width);
+  return {{bytes, bytes->data()}, bytes->size()};
+}
+
+SharedBytes TypedBytes(const proto::Tensor& tensor, DType dtype) {
+  if (RealPartType(dtype) == DType::kF32) return PackField(tensor.floats());
+  if (RealPartType(dtype) == DType::kF64) return PackField(tensor.doubles());
+  if (dtype == DType::kI64) return PackField(tensor.int64s());
+  if (dtype == DType::kU32 || dtype == DType::kU64) {
+    return PackField(tensor.uint64s(), ByteSize(dtype));
+  }
+  return PackField(tensor.int32s(), ByteSize(dtype));
+}
+
+// The graph keeps one element in each byte, and only 0 and 1 in a bool.
+Tensor Unpack(DType dtype, const Extents& extents, int bits, const std::byte* packed) {
+  Tensor tensor(dtype, extents);
+  for (int64_t i = 0; i < tensor.element_count(); ++i) {
+    const int field =
+        (static_cast<int>(packed[i * bits / 8]) >> (i * bits % 8)) & ((1 << bits) - 1);
+    tensor.Store<uint8_t>(i, dtype == DType::kBool ? field != 0 : field);
+  }
+  return tensor;
+}
+
+}  // namespace
+
+absl::StatusOr<DType> ElementType(int64_t code) {
+  using enum DType;
+  static constexpr std::optional<DType> kTypes[] = {
+      std::nullopt, kF32,    kU8,         kI8,  kU16, kI16,    kI32,    kI64,  std::nullopt,
+      kBool,        kF16,    kF64,        kU32, kU64, kC64,    kC128,   kBF16, kF8E4M3FN,
+      kF8E4M3FNUZ,  kF8E5M2, kF8E5M2FNUZ, kU4,  kI4,  kF4E2M1, kF8E8M0, kU2,   kI2};
+  constexpr int kString = 8;
+  if (code == kString) return Unsupported("strings are not supported");
+  if (code < 0 || code >= std::size(kTypes) || !kTypes[code]) {
+    return Invalid("the element type ", code, " is unknown");
+  }
+  return *kTypes[code];
+}
+
+absl::StatusOr<ModelFile> ModelFile::Open(const std::string& path) {
+  ModelFile file;
+  file.path_ = path;
+  GRAFT_ASSIGN_OR_RETURN(file.bytes_, MapFile(path));
+  const std::string_view whole(reinterpret_cast<const char*>(file.bytes_.data.get()),
+                               file.bytes_.size);
+  GRAFT_ASSIGN_OR_RETURN(const std::string outline, RawDataRemover(whole).Run());
+  auto model = std::make_shared<proto::Model>();
+  if (outline.size() > INT_MAX || !model->ParseFromString(outline)) {
+    return Invalid("the file is damaged or not ONNX, or its graphs nest too deeply");
+  }
+  if (!model->has_graph()) return Invalid("the file is truncated or not ONNX: it has no graph");
+  file.model_ = std::move(model);
+  return file;
+}
+
+absl::StatusOr<Tensor> ModelFile::Read(const proto::Tensor& tensor) {
+  GRAFT_ASSIGN_OR_RETURN(const DType dtype, ElementType(tensor.element()));
+  const Extents extents(tensor.extents().begin(), tensor.extents().end());
+  const TensorType type = {dtype, ToShape(extents)};
+  GRAFT_RETURN_IF_ERROR(CheckType(type));
+  const int bits = dtype == DType::kBool ? 8 : BitWidth(dtype);
+  const uint64_t size = (ElementCount(type.shape).constant() * bits + 7) / 8;
+
+  constexpr int kExternal = 1;
+  SharedBytes bytes;
+  if (tensor.location() == kExternal) {
+    GRAFT_ASSIGN_OR_RETURN(bytes, ExternalBytes(tensor, size));
+  } else if (tensor.raw_size() > 0) {
+    bytes = PartOf(bytes_, tensor.raw_offset(), tensor.raw_size()).value_or(bytes);
+  } else {
+    bytes = TypedBytes(tensor, dtype);
+  }
+  if (bytes.size != size) {
+    return Invalid(type.ToString(), " needs ", size, " bytes of data, but has ", bytes.size);
+  }
+  if (size == 0 || bits < 8 || dtype == DType::kBool) {
+    return Unpack(dtype, extents, bits, bytes.data.get());
+  }
+  return Tensor(dtype, extents, bytes.data);
+}
+
+absl::StatusOr<SharedBytes> ModelFile::ExternalBytes(const proto::Tensor& tensor, uint64_t size) {
+  std::string location;
+  uint64_t offset = 0;
+  for (const proto::Tensor::Setting& setting : tensor.external()) {
+    if (setting.key() == "location") location = setting.value();
+    if ((setting.key() == "offset" && !absl::SimpleAtoi(setting.value(), &offset)) ||
+        (setting.key() == "length" && !absl::SimpleAtoi(setting.value(), &size))) {
+      return Invalid("the ", setting.key(), " of its external data is not a size");
+    }
+  }
+  const std::string where = "external data \"" + absl::Utf8SafeCEscape(location) + "\"";
+  if (!external_files_.contains(location)) {
+    const absl::StatusOr<SharedBytes> mapped = MapExternalFile(path_, location);
+    if (!mapped.ok()) return Within(where, mapped.status());
+    external_files_[location] = *mapped;
+  }
+  const SharedBytes& file = external_files_[location];
+  if (const std::optional<SharedBytes> part = PartOf(file, offset, size)) return *part;
+  return Invalid(where, ": it is truncated: ", size, " bytes at offset ", offset,
+                 " do not fit its ", file.size, " bytes");
+}
+
+}  // namespace graft::onnx

@@ -1,0 +1,47 @@
+// An ONNX file and its external data, mapped into memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/tensor.h"
+
+namespace graft::onnx {
+
+namespace proto {
+class Model;
+class Tensor;
+}  // namespace proto
+
+// The element type for one of ONNX's codes.
+absl::StatusOr<DType> ElementType(int64_t code);
+
+// Bytes that stay valid while a copy of `data` lives.
+struct SharedBytes {
+  std::shared_ptr<const std::byte> data;
+  uint64_t size = 0;
+};
+
+class ModelFile {
+ public:
+  static absl::StatusOr<ModelFile> Open(const std::string& path);
+
+  const proto::Model& model() const { return *model_; }
+
+  // Raw and external data become views that keep their mapping alive.
+  absl::StatusOr<Tensor> Read(const proto::Tensor& tensor);
+
+ private:
+  absl::StatusOr<SharedBytes> ExternalBytes(const proto::Tensor& tensor, uint64_t size);
+
+  std::string path_;
+  SharedBytes bytes_;
+  std::shared_ptr<const proto::Model> model_;
+  std::map<std::string, SharedBytes> external_files_;
+};
+
+}  // namespace graft::onnx

@@ -1,0 +1,75 @@
+#include "frontends/onnx/op_table.h"
+
+#include <map>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace graft::onnx {
+namespace {
+
+constexpr std::string_view kMicrosoft = "com.microsoft.";
+
+constexpr struct Family {
+  const char* title;
+  OpEntries (*entries)();
+} kFamilies[] = {
+    {"Elementwise", ElementwiseOps},
+    {"Shapes", ShapeOps},
+    {"Indexing", IndexingOps},
+    {"Reductions and losses", ReductionOps},
+    {"Matmul, convolution, pooling, normalization", NetworkOps},
+    {"Images and boxes", ImageOps},
+    {"Recurrent layers", RecurrentOps},
+    {"Attention", AttentionOps},
+    {"Fused transformer layers", TransformerOps},
+    {"Quantization", QuantizedOps},
+    {"Signals and text", SignalOps},
+    {"Random", RandomOps},
+    {"Control flow, sequences, optionals", ControlFlowOps},
+};
+
+const std::map<std::string, OpEntry>& AllOps() {
+  static const auto* const kOps = [] {
+    auto* ops = new std::map<std::string, OpEntry>;
+    for (const Family& family : kFamilies) {
+      for (const OpEntry& entry : family.entries()) ops->emplace(entry.name, entry);
+    }
+    return ops;
+  }();
+  return *kOps;
+}
+
+}  // namespace
+
+const OpEntry* FindOp(const std::string& domain, const std::string& name) {
+  const auto found = AllOps().find(domain.empty() ? name : domain + "." + name);
+  return found == AllOps().end() ? nullptr : &found->second;
+}
+
+std::string DescribeOps() {
+  std::string page = absl::StrCat(
+      "# Supported ONNX ops\n\n"
+      "`build/bin/graft-onnx-ops` prints this page from the importer's tables.\n"
+      "The default domain is read at opsets ",
+      kOldestOpset, " to ", kNewestOpset,
+      ". [onnx.md](onnx.md) gives the limits of single ops.\n\n"
+      "| family | default domain | `com.microsoft` |\n| --- | --- | --- |\n");
+  for (const Family& family : kFamilies) {
+    std::set<std::string> standard, microsoft;
+    for (const OpEntry& entry : family.entries()) {
+      const std::string name = entry.name;
+      if (name.starts_with(kMicrosoft)) {
+        microsoft.insert(name.substr(kMicrosoft.size()));
+      } else {
+        standard.insert(name);
+      }
+    }
+    absl::StrAppend(&page, "| ", family.title, " | ", absl::StrJoin(standard, ", "), " | ",
+                    absl::StrJoin(microsoft, ", "), " |\n");
+  }
+  return page;
+}
+
+}  // namespace graft::onnx
