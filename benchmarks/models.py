@@ -1,0 +1,191 @@
+"""Public models as ONNX files, downloaded or exported on first use.
+
+    python benchmarks/models.py [NAME...]
+
+They are kept in $GRAFT_MODELS, by default ~/.cache/graft/models. A model that is already
+there needs none of the exporters' packages.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+MINILM = "Xenova/all-MiniLM-L6-v2"
+DISTILGPT2 = "distilbert/distilgpt2"
+WHISPER = "openai/whisper-tiny"
+VIT = "google/vit-base-patch16-224"
+
+Axes = dict[int, str]
+
+
+def cache_folder() -> Path:
+    folder = Path(os.environ.get("GRAFT_MODELS", Path.home() / ".cache/graft/models"))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def download(repository: str, file: str, target: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download(repository, file), target)
+
+
+def export(
+    model: Any,
+    inputs: dict[str, Any],
+    outputs: list[str],
+    target: Path,
+    open_axes: dict[str, Axes] | None = None,
+    forward: Callable[..., Any] | None = None,
+) -> None:
+    """Traces `forward`, which uses the weights of `model`, or else the model itself."""
+    import torch
+
+    module = model
+    if forward is not None:
+        module = torch.nn.Module()
+        module.model = model
+        module.forward = forward
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            module.eval(),
+            tuple(inputs.values()),
+            target,
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_axes=open_axes,
+            opset_version=17,
+            dynamo=False,
+        )
+
+
+def export_classifier(model: Any, target: Path) -> None:
+    import torch
+
+    export(model, {"image": torch.zeros(1, 3, 224, 224)}, ["logits"], target)
+
+
+def export_timm(name: str, target: Path) -> None:
+    import timm
+
+    export_classifier(timm.create_model(name, pretrained=True), target)
+
+
+def export_mobilenetv2(target: Path) -> None:
+    """With seeded weights. Its batch norms see one batch, or the outputs would all be near zero."""
+    import torch
+    import torchvision
+
+    torch.manual_seed(0)
+    model = torchvision.models.mobilenet_v2()
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+            torch.nn.init.uniform_(layer.bias, 0.5, 1.5)
+    with torch.no_grad():
+        model.train()(torch.randn(4, 3, 224, 224))
+    export_classifier(model, target)
+
+
+def export_distilgpt2(target: Path) -> None:
+    """Takes new tokens and the cache as one tensor, and gives the last logits and the new cache."""
+    import torch
+    from transformers import AutoModelForCausalLM, DynamicCache
+
+    model = AutoModelForCausalLM.from_pretrained(DISTILGPT2, attn_implementation="eager")
+
+    def step(tokens: Any, past: Any) -> tuple[Any, Any]:
+        cache = DynamicCache()
+        for index, layer in enumerate(past.unbind(0)):
+            cache.update(layer[0], layer[1], index)
+        keys = torch.arange(past.shape[4] + tokens.shape[1])
+        positions = torch.arange(tokens.shape[1]) + past.shape[4]
+        mask = torch.where(keys <= positions[:, None], 0.0, torch.finfo(torch.float32).min)
+        hidden = model.transformer(
+            tokens,
+            past_key_values=cache,
+            position_ids=positions[None],
+            attention_mask=mask[None, None],
+        ).last_hidden_state
+        present = torch.stack([torch.stack([layer.keys, layer.values]) for layer in cache.layers])
+        return model.lm_head(hidden[:, -1]), present
+
+    inputs = {"tokens": torch.ones(1, 3, dtype=torch.int64), "past": torch.ones(6, 2, 1, 12, 2, 64)}
+    axes = {"tokens": {1: "length"}, "past": {4: "past_length"}}
+    export(model, inputs, ["logits", "present"], target, axes, step)
+
+
+def load_whisper() -> Any:
+    from transformers import WhisperForConditionalGeneration
+
+    return WhisperForConditionalGeneration.from_pretrained(WHISPER, attn_implementation="eager")
+
+
+def export_whisper_encoder(target: Path) -> None:
+    import torch
+
+    encoder = load_whisper().model.encoder
+    inputs = {"features": torch.zeros(1, 80, 3000)}
+    axes = {"features": {0: "batch"}}
+    export(encoder, inputs, ["hidden"], target, axes, lambda x: encoder(x).last_hidden_state)
+
+
+def export_whisper_decoder(target: Path) -> None:
+    import torch
+
+    model = load_whisper()
+
+    def decode(tokens: Any, audio: Any) -> Any:
+        hidden = model.model.decoder(tokens, encoder_hidden_states=audio, use_cache=False)
+        return model.proj_out(hidden.last_hidden_state)
+
+    inputs = {"tokens": torch.ones(2, 3, dtype=torch.int64), "audio": torch.zeros(2, 20, 384)}
+    axes = {"tokens": {0: "batch", 1: "length"}, "audio": {0: "batch", 1: "frames"}}
+    export(model, inputs, ["logits"], target, axes, decode)
+
+
+def export_vit(target: Path) -> None:
+    import torch
+    from transformers import ViTForImageClassification
+
+    model = ViTForImageClassification.from_pretrained(VIT)
+    inputs = {"image": torch.zeros(2, 3, 224, 224)}
+    export(model, inputs, ["logits"], target, {"image": {0: "batch"}}, lambda x: model(x).logits)
+
+
+SOURCES: dict[str, Callable[[Path], None]] = {
+    "resnet18.onnx": partial(export_timm, "resnet18.a1_in1k"),
+    "resnet50.onnx": partial(export_timm, "resnet50.a1_in1k"),
+    "mobilenetv2.onnx": export_mobilenetv2,
+    "minilm.onnx": partial(download, MINILM, "onnx/model.onnx"),
+    "minilm-vocab.txt": partial(download, MINILM, "vocab.txt"),
+    "distilgpt2.onnx": export_distilgpt2,
+    "distilgpt2-merges.txt": partial(download, DISTILGPT2, "merges.txt"),
+    "whisper-encoder.onnx": export_whisper_encoder,
+    "whisper-decoder.onnx": export_whisper_decoder,
+    "vit.onnx": export_vit,
+}
+
+
+def fetch(name: str) -> Path:
+    target = cache_folder() / name
+    if not target.exists():
+        print(f"preparing {target}", file=sys.stderr)
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            SOURCES[name](Path(scratch) / name)
+            (Path(scratch) / name).rename(target)
+    return target
+
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:] or SOURCES:
+        if wanted not in SOURCES:
+            sys.exit(f"there is no {wanted}; choose from {', '.join(SOURCES)}")
+        print(fetch(wanted))

@@ -1,0 +1,69 @@
+"""Compiles models and runs the executables, with their time and peak memory."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+GRAFT = Path(os.environ.get("GRAFT", Path(__file__).resolve().parents[1] / "build/bin/graft"))
+TOLERANCE = 1e-4
+
+# A child's peak counts what its parent held when it forked, so a small process starts it.
+LAUNCHER = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{usage.ru_maxrss}")
+sys.exit(status != 0)
+"""
+
+
+@dataclass
+class Finished:
+    output: str
+    seconds: float
+    peak_mb: float
+
+
+def run(*command: object) -> Finished:
+    words = [str(word) for word in command]
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", LAUNCHER, *words], capture_output=True, text=True
+    )
+    if done.returncode != 0:
+        raise RuntimeError(f"{' '.join(words)} failed: {done.stderr.strip()}")
+    output, peak_kib = done.stdout.rsplit(maxsplit=1) if done.stdout.split()[1:] else ("", done.stdout)
+    return Finished(output, time.perf_counter() - start, int(peak_kib) * 1024 / 1e6)
+
+
+def save_inputs(folder: Path, inputs: Sequence[np.ndarray]) -> Path:
+    np.savez(folder / "inputs.npz", *inputs)
+    return folder / "inputs.npz"
+
+
+def call(program: Path, inputs: Sequence[np.ndarray], *options: object) -> list[np.ndarray]:
+    result = program.parent / "result.npz"
+    run(program, save_inputs(program.parent, inputs), "-o", result, *options)
+    with np.load(result) as archive:
+        return [archive[name] for name in archive.files]
+
+
+def checked_error(got: Sequence[np.ndarray], want: Sequence[Any]) -> float:
+    """The largest difference in any leaf, relative to that leaf's largest value."""
+    worst = 0.0
+    for index, (mine, theirs) in enumerate(zip(got, want, strict=True)):
+        expected = np.asarray(theirs, np.float64)
+        if mine.shape != expected.shape:
+            raise RuntimeError(f"output {index} has shape {mine.shape}, not {expected.shape}")
+        scale = np.abs(expected).max(initial=np.finfo(np.float32).tiny)
+        error = float(np.abs(mine - expected).max(initial=0) / scale)
+        if not error <= TOLERANCE:
+            raise RuntimeError(f"output {index} differs by {error:.1e} of its largest value")
+        worst = max(worst, error)
+    return worst
