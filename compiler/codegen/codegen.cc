@@ -1,6 +1,5 @@
 #include "compiler/codegen/codegen.h"
 
-#include <array>
 #include <utility>
 
 #include "compiler/codegen/entry.h"
@@ -13,6 +12,7 @@
 #include "compiler/plan/layout.h"
 #include "compiler/plan/legalize.h"
 #include "compiler/plan/planner.h"
+#include "compiler/plan/winograd.h"
 #include "compiler/support/status_macros.h"
 
 namespace graft {
@@ -20,19 +20,22 @@ namespace {
 
 struct Pass {
   const char* name;
-  absl::StatusOr<Function> (*run)(const Function&);
+  std::function<absl::StatusOr<Function>(const Function&)> run;
 };
 
-constexpr std::array kPasses = {
-    Pass{"expand-complex", ExpandComplex},
-    // The next two match patterns, which need constants folded and transposes merged.
-    Pass{"simplify", Simplify},
-    Pass{"fold-scales", FoldScales},
-    Pass{"choose-layouts", ChooseLayouts},
-    Pass{"simplify", Simplify},
-    // Last, since simplifying would undo some of it.
-    Pass{"legalize", Legalize},
-};
+std::vector<Pass> PassesFor(const Target& target) {
+  return {
+      {"expand-complex", ExpandComplex},
+      // The next two match patterns, which need constants folded and transposes merged.
+      {"simplify", Simplify},
+      {"fold-scales", FoldScales},
+      {"choose-layouts", ChooseLayouts},
+      {"simplify", Simplify},
+      // Simplifying would undo parts of the rest.
+      {"winograd", [&](const Function& function) { return UseWinograd(function, target); }},
+      {"legalize", Legalize},
+  };
+}
 
 absl::Status VerifyAfter(const char* pass, const Function& function) {
   const absl::Status status = Verify({{function}});
@@ -44,7 +47,7 @@ absl::StatusOr<Program> Prepare(const Module& module, const Target& target) {
   GRAFT_ASSIGN_OR_RETURN(Module inlined, InlineCalls(module));
   std::vector<PackedFunction> packed;
   for (Function& function : inlined.functions) {
-    for (const Pass& pass : kPasses) {
+    for (const Pass& pass : PassesFor(target)) {
       GRAFT_ASSIGN_OR_RETURN(function, pass.run(function));
       GRAFT_RETURN_IF_ERROR(VerifyAfter(pass.name, function));
     }

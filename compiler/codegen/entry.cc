@@ -137,7 +137,7 @@ class EntryEmitter {
       for (size_t i = 0; i < call.outputs.size(); ++i) {
         const int element_bytes = ByteSize(kernel.nodes[kernel.outputs[i]].dtype);
         arguments.push_back(
-            Offset(AddressOf(call.outputs[i]), Evaluate(call.output_offset * element_bytes)));
+            Offset(AddressOf(call.outputs[i]), Evaluate(call.output_offsets[i] * element_bytes)));
       }
       std::vector<llvm::Type*> types;
       types.reserve(arguments.size());

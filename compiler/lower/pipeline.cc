@@ -4,7 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "compiler/ir/limits.h"
 #include "compiler/ir/ops.h"
 #include "compiler/lower/exact.h"
 #include "compiler/lower/scalar_ops.h"
@@ -35,6 +34,11 @@ void Define(Halide::FuncRef ref, const Exprs& values) {
   } else {
     ref = Tuple(values);
   }
+}
+
+// Halide finds an update's domain by its variables, which a value need not use.
+Expr Mentioning(const RDom& domain, const Expr& value) {
+  return Halide::select(domain[0] == domain[0], value, value);
 }
 
 // What the expressions of one kernel refer to.
@@ -230,7 +234,7 @@ class PipelineBuilder {
     for (DType dtype : kernel.inputs) {
       Halide::ImageParam& input = sources_.inputs.emplace_back(
           StoredType(dtype), 1, "in" + std::to_string(sources_.inputs.size()));
-      input.dim(0).set_bounds(0, static_cast<int>(kMaxElements));
+      
       arguments_.push_back(input);
     }
     for (const std::string& symbol : kernel.Symbols()) {
@@ -260,12 +264,11 @@ class PipelineBuilder {
     const Halide::Target halide(target_.halide_target +
                                 "-no_runtime-no_asserts-no_bounds_query-user_context");
     Halide::Module module =
-        Halide::Pipeline(sources_.output)
-            .compile_to_module(arguments_, name, halide, Halide::LinkageType::External);
+        LowerWithPlainPointers(sources_.output, arguments_, name, halide);
     // Otherwise LLVM may assume that no float anywhere in the kernel is NaN.
     module.set_any_strict_float(true);
     InsertPrefetches(module);
-    UsePlainPointers(module);
+    
     return module;
   }
 
@@ -332,9 +335,7 @@ class PipelineBuilder {
       }
       values = Combine(reduction, Joined(parameters, scope.Values(reduction.elements)));
     }
-    // Halide finds the domain by its variables, which an element need not use.
-    values[0] =
-        Halide::Internal::Let::make(Halide::Internal::unique_name('r'), domain[0], values[0]);
+    values[0] = Mentioning(domain, values[0]);
     Define(accumulator, values);
   }
 
@@ -507,10 +508,9 @@ class PipelineBuilder {
     if (kernel_.store_condition) domain.where(scope.Values({*kernel_.store_condition})[0]);
     const Expr address = scope.Position(kernel_.store_address);
     Exprs values = StoredOutputs(scope);
-    values[0] =
-        Halide::Internal::Let::make(Halide::Internal::unique_name('r'), domain[0], values[0]);
+    values[0] = Mentioning(domain, values[0]);
     Define(output(address), values);
-    output.output_buffers()[0].dim(0).set_bounds(0, static_cast<int>(kMaxElements));
+    
     ScheduleSequential(output, domain, kernel_.independent_lanes ? Lanes() : 1);
   }
 

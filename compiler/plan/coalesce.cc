@@ -131,7 +131,7 @@ class Coalescer {
       return Find(first_copy->to) == Find(copy.from);
     }
     auto* call = std::get_if<KernelStep>(&step.action);
-    if (call == nullptr || call->output_offset != 0) return false;
+    if (call == nullptr || call->output_offsets != Shape{0}) return false;
     Kernel kernel = kernels_[call->kernel];
     for (int input = 0; input < std::ssize(call->inputs); ++input) {
       if (call->inputs[input] == *copy.replaces && !ReadsOnlyOwnElement(kernel, input))

@@ -12,7 +12,9 @@ namespace graft {
 namespace {
 
 // These keep compile times linear in the size of the model.
-constexpr size_t kMostOpsInKernel = 192;
+constexpr size_t kMostOpsInKernel = 256;
+constexpr size_t kMostOpsAndViewsInKernel = 1000;
+constexpr size_t kMostOutputs = 36;
 constexpr size_t kMostOpsInEpilogue = 48;
 constexpr int kMostReductionsInKernel = 3;
 
@@ -53,8 +55,7 @@ class Fuser {
       : packed_(packed),
         kernels_(kernels),
         values_(packed.function.value_count()),
-        fusion_{.is_stored = std::vector<bool>(values_.size()),
-                .is_weight = std::vector<bool>(values_.size())} {}
+        fusion_{.is_stored = std::vector<bool>(values_.size())} {}
 
   absl::StatusOr<Fusion> Run() {
     Survey(packed_.function.body);
@@ -87,24 +88,11 @@ class Fuser {
         Info(result).ends_fusion = packed_.panels.contains(result);
         if (op->Is<ScatterOp>()) Info(op->operands[result.index()]).is_scatter_target = true;
       }
-      if (IsWeight(*op)) fusion_.is_weight[op->result().id()] = true;
+      if (std::ranges::none_of(op->operands, [&](Value v) { return packed_.panels.contains(v); })) {
+        fusion_.weights.Consider(*op);
+      }
     }
     for (Value result : block.results) Info(result).users.push_back(nullptr);
-  }
-
-  bool IsWeight(const Op& op) const {
-    if (op.Is<ConstantOp>()) return true;
-    if (!op.Is<ReshapeOp, TransposeOp, SliceOp, PadOp, ConcatOp, ConvertOp>()) return false;
-    Primitive attributes = op.primitive;
-    bool is_fixed = true;
-    ForEachDim(attributes, [&](const Dim& dim) { is_fixed &= dim.is_constant(); });
-    int64_t given = 0;
-    for (Value operand : op.operands) {
-      if (!fusion_.is_weight[operand.id()] || packed_.panels.contains(operand)) return false;
-      given += ElementCount(operand.shape()).constant();
-    }
-    constexpr int64_t kMostGrowth = 128;
-    return is_fixed && ElementCount(op.result().shape()).constant() <= kMostGrowth * given;
   }
 
   // Gives a product the longest run of elementwise ops after it that ends in one value.
@@ -150,51 +138,69 @@ class Fuser {
 
   void ComputeStored(const Op& op) {
     const Value result = op.result();
-    if (fusion_.is_weight[result.id()] || op.Is<SeedOp>()) return;
+    if (fusion_.weights.Contains(result) || op.Is<SeedOp>()) return;
     const Op* product = Info(result).product;
+    const Shape at_start(op.results.size(), 0);
     const Shape strides = StridesOf(result.shape());
     if (product != nullptr) {
-      AddLaunch(op, {&op}, op.operands, 0, [&](const FusedOps& fused) {
+      AddLaunch(op, {&op}, op.operands, at_start, [&](const FusedOps& fused) {
         return BuildContractionKernel(result, *product, packed_.tiles.at(product), fused);
       });
     } else if (op.Is<ReshapeOp, BitcastOp>()) {
       Store(op.operands[0]);
-    } else if (const auto* concat = op.As<ConcatOp>()) {
-      Dim offset = 0;
-      for (Value part : op.operands) {
-        AddCopy(op, part, strides, offset);
-        offset += part.dim(concat->axis) * strides[concat->axis];
-      }
+    } else if (op.Is<ConcatOp>()) {
+      Concatenate(op, strides);
     } else if (op.Is<PadOp>() && !IsTestablePad(op)) {
       FillAndCopy(op, strides);
     } else if (op.Is<ScatterOp>()) {
       const auto first_index = op.operands.begin() + std::ssize(op.results);
       std::for_each(op.operands.begin(), first_index, [&](Value target) { Store(target); });
-      AddLaunch(op, {}, {first_index, op.operands.end()}, 0,
+      AddLaunch(op, {}, {first_index, op.operands.end()}, at_start,
                 [&](const FusedOps& fused) { return BuildScatterKernel(op, fused); });
     } else if (op.Is<ScanOp>()) {
-      AddLaunch(op, {}, op.operands, 0,
+      AddLaunch(op, {}, op.operands, at_start,
                 [&](const FusedOps& fused) { return BuildScanKernel(op, fused); });
     } else {
-      AddLaunch(op, {&op}, op.operands, 0, [&](const FusedOps& fused) {
+      AddLaunch(op, {&op}, op.operands, at_start, [&](const FusedOps& fused) {
         return BuildStoreKernel(op.results, strides, fused);
       });
     }
   }
 
-  void AddCopy(const Op& op, Value part, const Shape& strides, const Dim& offset) {
-    AddLaunch(op, {}, {part}, offset,
-              [&](const FusedOps& fused) { return BuildStoreKernel({part}, strides, fused); });
+  void AddCopy(const Op& op, const Values& parts, const Shape& strides, const Shape& offsets) {
+    AddLaunch(op, {}, parts, offsets,
+              [&](const FusedOps& fused) { return BuildStoreKernel(parts, strides, fused); });
+  }
+
+  // Computed parts of one shape share a kernel, and so whatever they have in common.
+  void Concatenate(const Op& op, const Shape& strides) {
+    const int axis = op.As<ConcatOp>()->axis;
+    Shape offsets = {0};
+    for (Value part : op.operands)
+      offsets.push_back(offsets.back() + part.dim(axis) * strides[axis]);
+    offsets.pop_back();
+    const bool are_alike = std::ranges::all_of(op.operands, [&](Value part) {
+      return part.shape() == op.operands[0].shape() && IsComputedElementwise(part);
+    });
+    if (are_alike && op.operands.size() <= kMostOutputs)
+      return AddCopy(op, op.operands, strides, offsets);
+    for (size_t i = 0; i < offsets.size(); ++i)
+      AddCopy(op, {op.operands[i]}, strides, {offsets[i]});
+  }
+
+  bool IsComputedElementwise(Value value) {
+    while (value.DefinedBy<ReshapeOp>() != nullptr) value = value.op()->operands[0];
+    return value.op() != nullptr && IsElementwise(*value.op()) && Info(value).product == nullptr;
   }
 
   void FillAndCopy(const Op& op, Shape strides) {
     const PadOp& pad = *op.As<PadOp>();
     const Dim count = ElementCount(op.result().shape());
-    AddLaunch(op, {}, {op.operands[1]}, 0,
+    AddLaunch(op, {}, {op.operands[1]}, {0},
               [&](const FusedOps& fused) { return BuildFillKernel(op.operands[1], count, fused); });
     const Dim offset = Linearize(pad.low, op.result().shape());
     for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] *= pad.interior[axis] + 1;
-    AddCopy(op, op.operands[0], strides, offset);
+    AddCopy(op, {op.operands[0]}, strides, {offset});
   }
 
   // Adds to `fused` the producers of `wanted` that the kernel of `root` may compute:
@@ -204,6 +210,7 @@ class Fuser {
     int reductions_left = product != nullptr || root.Is<ScatterOp, ScanOp>()
                               ? 0
                               : kMostReductionsInKernel - (IsReduction(root) ? 1 : 0);
+    size_t op_count = 0;
     OpsInOrder pending;
     absl::flat_hash_map<Value, size_t> private_uses;
     const auto want = [&](const Values& operands, bool is_private) {
@@ -226,10 +233,10 @@ class Fuser {
         // Reading part of a scatter's target ahead of time lets the scatter work in place.
         const bool reads_target =
             op.Is<GatherOp, SliceOp>() && Info(op.operands[0]).is_scatter_target;
-        if (info.ends_fusion || fusion_.is_weight[op.result().id()] || !IsFusible(op) ||
+        if (info.ends_fusion || fusion_.weights.Contains(op.result()) || !IsFusible(op) ||
             reads_target || !(is_private || IsView(op)) ||
-            (fused.size() >= kMostOpsInKernel &&
-             !(product != nullptr && IsView(op) && fused.size() < 2 * kMostOpsInKernel)) ||
+            fused.size() >= kMostOpsAndViewsInKernel ||
+            (!IsView(op) && ++op_count > kMostOpsInKernel) ||
             (IsReduction(op) && reductions_left-- <= 0)) {
           continue;
         }
@@ -239,7 +246,7 @@ class Fuser {
     }
   }
 
-  void AddLaunch(const Op& root, const FusedOps& start, const Values& wanted, const Dim& offset,
+  void AddLaunch(const Op& root, const FusedOps& start, const Values& wanted, const Shape& offsets,
                  const KernelFn& build) {
     while (true) {
       FusedOps fused = start;
@@ -250,7 +257,7 @@ class Fuser {
         std::vector<Launch>& launches = fusion_.launches[&root];
         if (std::ranges::count(built.kernel.loops, Dim(0), &Loop::extent) > 0) return;
         launches.push_back({kernels_.Intern(std::move(built.kernel)), std::move(built.inputs),
-                            offset, OriginsOf(root, fused)});
+                            offsets, OriginsOf(root, fused)});
         return;
       }
       if (built.misfit == &root || std::exchange(Info(built.misfit->result()).ends_fusion, true)) {

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/kernel/kernel.h"
 #include "compiler/plan/packing.h"
+#include "compiler/plan/weights.h"
 
 namespace graft {
 
@@ -25,7 +26,8 @@ class KernelTable {
 struct Launch {
   int kernel;
   Values inputs;
-  Dim output_offset;  // In elements.
+  // In elements, for each of the kernel's outputs. Where the op has one result, all go to it.
+  Shape output_offsets;
   std::vector<std::string> origins;
 };
 
@@ -35,8 +37,7 @@ struct Fusion {
   absl::flat_hash_map<const Op*, std::vector<Launch>> launches;
   // By value id: whether the value has a place in memory.
   std::vector<bool> is_stored;
-  // By value id: whether it is a constant, or one rearranged, that belongs in the weights.
-  std::vector<bool> is_weight;
+  WeightValues weights;
 };
 
 absl::StatusOr<Fusion> Fuse(const PackedFunction& packed, KernelTable& kernels);

@@ -5,6 +5,7 @@
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/kernel/kernel_builder.h"
+#include "compiler/plan/weights.h"
 #include "compiler/support/status_macros.h"
 
 namespace graft {
@@ -35,24 +36,21 @@ class Packer : public Rewriter {
 
  private:
   Values Rewrite(const Op& op, const Values& operands) override {
-    if (op.Is<DotOp, ConvolutionOp>() && DeservesTile(op, constants_.contains(operands[1]))) {
+    weights_.Consider(op);
+    if (op.Is<DotOp, ConvolutionOp>() && !weights_.Contains(op.result()) &&
+        DeservesTile(op, weights_.Contains(op.operands[1]))) {
       const ProductSizes sizes = SizesOfProduct(op);
       Tile tile = ChooseTile(target_, ByteSize(op.result().dtype()), IfConstant(sizes.rows),
                              IfConstant(sizes.columns));
       constexpr int64_t kCachedWeights = 8192;
-      tile.streams_weights = constants_.contains(operands[1]) &&
+      tile.streams_weights = weights_.Contains(op.operands[1]) &&
                              Estimate(sizes.batches * sizes.depth * sizes.columns) > kCachedWeights;
       const Value result = op.Is<DotOp>() ? PackDot(op, operands, sizes, tile)
                                           : PackConvolution(op, operands, sizes, tile);
       packed_.tiles[result.op()] = tile;
       return {Reshape(result, op.result().shape())};
     }
-    Values results = Copy(op, operands);
-    if (op.Is<ConstantOp, ReshapeOp, TransposeOp, SliceOp, ConcatOp, PadOp, ConvertOp>() &&
-        std::ranges::all_of(operands, [&](Value v) { return constants_.contains(v); })) {
-      constants_.insert(results[0]);
-    }
-    return results;
+    return Copy(op, operands);
   }
 
   static bool DeservesTile(const Op& op, bool has_constant_rhs) {
@@ -110,7 +108,8 @@ class Packer : public Rewriter {
       dot.lhs_contracting = packed_contracting;
     }
     const bool reads_well_as_it_is =
-        !constants_.contains(rhs) && OtherAxes(rhs.rank(), rhs_shared) == Axes{rhs.rank() - 1} &&
+        !weights_.Contains(op.operands[1]) &&
+        OtherAxes(rhs.rank(), rhs_shared) == Axes{rhs.rank() - 1} &&
         Mod(sizes.columns, tile.columns) == 0 && HasDenseRows(rhs) &&
         (Estimate(sizes.rows) <= kFewUses || Estimate(sizes.depth * sizes.columns) <= kSmallMatrix);
     if (!reads_well_as_it_is) {
@@ -145,7 +144,7 @@ class Packer : public Rewriter {
 
   const Target& target_;
   PackedFunction& packed_;
-  absl::flat_hash_set<Value> constants_;
+  WeightValues weights_;
 };
 
 }  // namespace

@@ -39,7 +39,7 @@ struct KernelStep {
   int kernel;
   std::vector<BufferId> inputs;
   std::vector<BufferId> outputs;
-  Dim output_offset;  // In elements.
+  Shape output_offsets;  // In elements.
   std::vector<std::string> origins;
 };
 

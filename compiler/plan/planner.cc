@@ -4,7 +4,6 @@
 #include <map>
 #include <set>
 
-#include "compiler/eval/evaluator.h"
 #include "compiler/ir/limits.h"
 #include "compiler/plan/coalesce.h"
 #include "compiler/plan/fusion.h"
@@ -15,16 +14,6 @@ namespace graft {
 namespace {
 
 using Purpose = CopyStep::Purpose;
-
-absl::StatusOr<Tensor> ComputeWeight(Value value) {
-  if (const auto* constant = value.DefinedBy<ConstantOp>()) return constant->value;
-  std::vector<Tensor> operands;
-  for (Value operand : value.op()->operands) {
-    GRAFT_ASSIGN_OR_RETURN(operands.emplace_back(), ComputeWeight(operand));
-  }
-  GRAFT_ASSIGN_OR_RETURN(std::vector<Tensor> results, EvaluateOp(value.op()->primitive, operands));
-  return std::move(results[0]);
-}
 
 // The symbols whose values come from data, each with its largest value if it has one.
 class DataSymbols {
@@ -199,7 +188,8 @@ class FunctionPlanner {
       const std::vector<BufferId> outputs =
           NewResults(op, op.Is<ScatterOp>() ? op.operands : Values(), steps);
       for (const Launch& launch : launches->second) {
-        KernelStep call = {launch.kernel, {}, outputs, launch.output_offset, launch.origins};
+        KernelStep call = {launch.kernel, {}, outputs, launch.output_offsets, launch.origins};
+        call.outputs.resize(launch.output_offsets.size(), outputs.front());
         for (Value input : launch.inputs) call.inputs.push_back(BufferOf(input));
         steps.push_back({std::move(call)});
       }
@@ -222,7 +212,7 @@ class FunctionPlanner {
       steps.push_back({BindStep{BufferOf(op.operands[0]), *bind, op.origin}});
     } else if (op.Is<SeedOp>()) {
       buffers_[op.result().id()] = NewBuffer({Buffer::Kind::kSeed, 0, op.result().type()});
-    } else if (fusion_.is_stored[op.result().id()] && !fusion_.is_weight[op.result().id()]) {
+    } else if (fusion_.is_stored[op.result().id()] && !fusion_.weights.Contains(op.result())) {
       // A reshape or bitcast is its operand's bytes.
       buffers_[op.result().id()] = BufferOf(op.operands[0]);
     }

@@ -1,36 +1,66 @@
 #include "schedules/cpu/plain_pointers.h"
 
+#include <utility>
+
 namespace graft {
 namespace {
 
 using Halide::Expr;
 using Halide::Internal::Call;
+using Halide::Internal::Stmt;
 using Halide::Internal::Variable;
 
-class HostLookupRemover : public Halide::Internal::IRMutator {
+class BufferFieldRemover : public Halide::Internal::IRMutator {
+ public:
+  explicit BufferFieldRemover(Halide::Parameter output) : output_(std::move(output)) {}
+
+  using IRMutator::mutate;
+  Stmt mutate(const Stmt& stmt) override {
+    if (std::exchange(has_started_, true)) return IRMutator::mutate(stmt);
+    return Halide::Internal::simplify(IRMutator::mutate(stmt));
+  }
+
+ private:
   using IRMutator::visit;
 
   Expr visit(const Call* call) override {
-    if (call->name != Call::buffer_get_host) return IRMutator::visit(call);
-    return Variable::make(call->type, call->args[0].as<Variable>()->name + ".address");
+    if (call->name == Call::buffer_get_host) {
+      return Variable::make(call->type, call->args[0].as<Variable>()->name + ".address");
+    }
+    if (call->name == Call::buffer_get_min) return 0;
+    if (call->name != Call::buffer_get_extent && call->name != Call::buffer_get_stride) {
+      return IRMutator::visit(call);
+    }
+    const int axis = static_cast<int>(*Halide::Internal::as_const_int(call->args[1]));
+    if (!call->args[0].as<Variable>()->name.starts_with(OutputPrefix())) return call;
+    const Expr known = call->name == Call::buffer_get_extent ? output_.extent_constraint(axis)
+                                                             : output_.stride_constraint(axis);
+    // Any other field is unused, or else the back end reports it.
+    return known.defined() ? known : Expr(call);
   }
+
+  std::string OutputPrefix() const { return output_.name().substr(0, output_.name().find('.')); }
+
+  Halide::Parameter output_;
+  bool has_started_ = false;
 };
 
 }  // namespace
 
-void UsePlainPointers(Halide::Module& module) {
+Halide::Module LowerWithPlainPointers(const Halide::Func& output,
+                                      const std::vector<Halide::Argument>& arguments,
+                                      const std::string& name, const Halide::Target& target) {
+  BufferFieldRemover remover(output.output_buffers()[0].parameter());
+  Halide::Pipeline pipeline(output);
+  pipeline.add_custom_lowering_pass(&remover, nullptr);
+  Halide::Module module = pipeline.compile_to_module(arguments, name, target, Halide::LinkageType::External);
   for (Halide::Internal::LoweredFunc& function : module.functions()) {
-    if (function.linkage == Halide::LinkageType::Internal) continue;
-    function.body = HostLookupRemover().mutate(function.body);
     for (Halide::Internal::LoweredArgument& argument : function.args) {
       if (!argument.is_buffer()) continue;
-      argument = {argument.name + ".buffer.address",
-                  Halide::Argument::InputScalar,
-                  Halide::Handle(),
-                  0,
-                  {}};
+      argument = {argument.name + ".buffer.address", Halide::Argument::InputScalar, Halide::Handle(), 0, {}};
     }
   }
+  return module;
 }
 
 }  // namespace graft

@@ -1,0 +1,181 @@
+#include "compiler/plan/winograd.h"
+
+#include <algorithm>
+#include <array>
+
+#include "compiler/ir/ops.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/kernel/kernel.h"
+#include "compiler/plan/weights.h"
+
+namespace graft {
+namespace {
+
+// The one-dimensional algorithm that gives `outputs` results of a 3-tap filter
+// from outputs + 2 products.
+struct Algorithm {
+  int outputs;
+  std::vector<std::array<double, 3>> filter_transform;
+  Values (*transform_input)(const Values&);
+  Values (*transform_output)(const Values&);
+
+  int points() const { return outputs + 2; }
+};
+
+// Interpolates at 0, 1, -1 and infinity.
+Algorithm TwoOutputs() {
+  return {
+      2,
+      {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}},
+      [](const Values& d) { return Values{d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]}; },
+      [](const Values& m) { return Values{m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; }};
+}
+
+// Interpolates at 0, 1, -1, 2, -2 and infinity.
+Algorithm FourOutputs() {
+  return {4,
+          {{1.0 / 4, 0, 0},
+           {-1.0 / 6, -1.0 / 6, -1.0 / 6},
+           {-1.0 / 6, 1.0 / 6, -1.0 / 6},
+           {1.0 / 24, 1.0 / 12, 1.0 / 6},
+           {1.0 / 24, -1.0 / 12, 1.0 / 6},
+           {0, 0, 1}},
+          [](const Values& d) {
+            const Value even_at_one = d[4] - d[2] * 4.0;
+            const Value odd_at_one = d[3] - d[1] * 4.0;
+            const Value even_at_two = d[4] - d[2];
+            const Value odd_step = d[3] - d[1];
+            const Value odd_at_two = odd_step * 2.0;
+            return Values{(d[0] - d[2]) * 4.0 + even_at_two, even_at_one + odd_at_one,
+                          even_at_one - odd_at_one,          even_at_two + odd_at_two,
+                          even_at_two - odd_at_two,          d[5] - d[3] - odd_step * 4.0};
+          },
+          [](const Values& m) {
+            const Value even_at_one = m[1] + m[2];
+            const Value odd_at_one = m[1] - m[2];
+            const Value even_at_two = m[3] + m[4];
+            const Value odd_at_two = m[3] - m[4];
+            return Values{m[0] + even_at_one + even_at_two, odd_at_one + odd_at_two * 2.0,
+                          even_at_one + even_at_two * 4.0, odd_at_one + odd_at_two * 8.0 + m[5]};
+          }};
+}
+
+// Applies `transform` along both axes of a square of values, and stacks the results.
+Value TransformSquare(int side, const std::function<Value(int, int)>& element,
+                      Values (*transform)(const Values&)) {
+  std::vector<Values> columns;
+  for (int x = 0; x < side; ++x) {
+    Values column;
+    for (int y = 0; y < side; ++y) column.push_back(element(y, x));
+    columns.push_back(transform(column));
+  }
+  Values results;
+  for (size_t y = 0; y < columns[0].size(); ++y) {
+    Values row;
+    for (const Values& column : columns) row.push_back(column[y]);
+    for (Value result : transform(row)) results.push_back(ExpandDims(result, {0}));
+  }
+  return Concat(results, 0);
+}
+
+// Returns [points * points, C, O].
+Value TransformFilter(const Algorithm& algorithm, Value filter) {
+  std::vector<double> product;
+  for (const auto& vertical : algorithm.filter_transform) {
+    for (const auto& horizontal : algorithm.filter_transform) {
+      for (int tap = 0; tap < 9; ++tap) product.push_back(vertical[tap / 3] * horizontal[tap % 3]);
+    }
+  }
+  const Value matrix = Constant(
+      filter.builder(), Tensor::FromDoubles(DType::kF32, {std::ssize(product) / 9, 3, 3}, product));
+  return Dot(matrix, filter, {{}, {}, {1, 2}, {0, 1}});
+}
+
+Value Convolve(const Algorithm& algorithm, const ConvolutionOp& convolution, Value input,
+               Value filter, const Shape& result) {
+  const int step = algorithm.outputs;
+  const int side = algorithm.points();
+  const Dim down = CeilDiv(result[1], step);
+  const Dim across = CeilDiv(result[2], step);
+  const Dim top = convolution.window[0].pad_low;
+  const Dim left = convolution.window[1].pad_low;
+  const Value padded =
+      Pad(input, 0.0, {0, top, left, 0},
+          {0, down * step + 2 - top - input.dim(1), across * step + 2 - left - input.dim(2), 0});
+  const Value patches = TransformSquare(
+      side,
+      [&](int y, int x) {
+        return Slice(padded, {0, y, x, 0}, {result[0], down, across, input.dim(3)},
+                     {1, step, step, 1});
+      },
+      algorithm.transform_input);
+  const Value products = Dot(patches, TransformFilter(algorithm, filter), {{0}, {0}, {4}, {1}});
+  const Value tiles = TransformSquare(
+      side, [&](int y, int x) { return Squeeze(SliceAxis(products, 0, y * side + x, 1), {0}); },
+      algorithm.transform_output);
+  const Value interleaved = Transpose(
+      Reshape(tiles, {step, step, result[0], down, across, result[3]}), {2, 3, 0, 4, 1, 5});
+  return Slice(Reshape(interleaved, {result[0], down * step, across * step, result[3]}),
+               Shape(4, 0), result, Extents(4, 1));
+}
+
+class WinogradRewriter : public Rewriter {
+ public:
+  explicit WinogradRewriter(const Target& target) : lanes_(target.vector_bytes / 4.0) {}
+
+ private:
+  Values Rewrite(const Op& op, const Values& operands) override {
+    weights_.Consider(op);
+    if (!IsEligible(op)) return Copy(op, operands);
+    const std::array algorithms = {TwoOutputs(), FourOutputs()};
+    const Algorithm& best = *std::ranges::min_element(
+        algorithms, {}, [&](const Algorithm& algorithm) { return Cycles(op, algorithm.outputs); });
+    constexpr double kLeastGain = 1.15;
+    if (Cycles(op, best.outputs) * kLeastGain > Cycles(op, 1)) return Copy(op, operands);
+    return {Convolve(best, *op.As<ConvolutionOp>(), operands[0], operands[1], op.result().shape())};
+  }
+
+  bool IsEligible(const Op& op) const {
+    const auto* convolution = op.As<ConvolutionOp>();
+    if (convolution == nullptr || convolution->window.size() != 2) return false;
+    const Value filter = op.operands[1];
+    constexpr int64_t kFewestChannels = 16;
+    return convolution->groups == 1 && filter.dtype() == DType::kF32 &&
+           convolution->result == DType::kF32 && weights_.Contains(filter) && filter.dim(0) == 3 &&
+           filter.dim(1) == 3 &&
+           std::min(filter.dim(2).constant(), filter.dim(3).constant()) >= kFewestChannels &&
+           std::ranges::all_of(convolution->window, [](const WindowAxis& axis) {
+             return axis.stride == 1 && axis.dilation == 1;
+           });
+  }
+
+  // For tiles of `step` by `step` results; a step of 1 is the direct form.
+  double Cycles(const Op& op, int step) const {
+    constexpr double kWeightBytesPerCycle = 4.5;
+    constexpr double kCyclesPerTransformedVector = 5;
+    const Value result = op.result();
+    const auto size = [](const Dim& dim) { return static_cast<double>(Estimate(dim)); };
+    const double batch = result.dim(0).is_constant() ? size(result.dim(0)) : 1;
+    const double tiles =
+        batch * size(CeilDiv(result.dim(1), step)) * size(CeilDiv(result.dim(2), step));
+    const double inputs = size(op.operands[1].dim(2));
+    const double outputs = size(result.dim(3));
+    const double points = (step + 2) * (step + 2);
+    const double weights = points * inputs * outputs;
+    const double products =
+        std::max(tiles * weights / (2 * lanes_), weights * 4 / kWeightBytesPerCycle);
+    if (step == 1) return products;
+    return products + tiles * points * (inputs + outputs) / lanes_ * kCyclesPerTransformedVector;
+  }
+
+  double lanes_;
+  WeightValues weights_;
+};
+
+}  // namespace
+
+absl::StatusOr<Function> UseWinograd(const Function& function, const Target& target) {
+  return WinogradRewriter(target).Run(function);
+}
+
+}  // namespace graft

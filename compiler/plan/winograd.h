@@ -1,0 +1,15 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/graph.h"
+#include "schedules/target.h"
+
+namespace graft {
+
+// Rewrites 3x3 f32 convolutions with constant filters in Winograd's form, where
+// a cost model says that the fewer multiplications outweigh the larger weights.
+// Results round differently, and an infinity or NaN in the input spreads over its
+// whole tile. Simplify must not run afterwards.
+absl::StatusOr<Function> UseWinograd(const Function& function, const Target& target);
+
+}  // namespace graft
