@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdio>
 
 #include "compiler/eval/evaluator.h"
 #include "frontends/text/printer.h"
@@ -17,10 +16,10 @@ namespace {
 constexpr int kSeedCount = 72;
 constexpr size_t kGraphsPerModule = 12;
 
-char crash_note[64];
+std::string crash_note;
 
 void ReportCrash(int signal) {
-  if (write(STDERR_FILENO, crash_note, strlen(crash_note)) < 0) _exit(1);
+  if (write(STDERR_FILENO, crash_note.data(), crash_note.size()) < 0) _exit(1);
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
@@ -38,6 +37,8 @@ std::string FailureOf(const CompiledModule& compiled, const RandomGraph& graph,
                                     expected.ok() ? *expected : AmpleResults(function), options);
   if (expected.ok() && actual.ok()) return DescribeFailure(graph, arguments, *actual, *expected);
   if (!expected.ok() && absl::IsInvalidArgument(actual.status())) return "";
+  // A limit of the back end, which it reports.
+  if (ErrorOf(actual).ends_with("a window cannot slide over padding alone")) return "";
   return "the call gave \"" + ErrorOf(actual) + "\", expected \"" + ErrorOf(expected) + "\"\n" +
          PrintGraftText(graph.module);
 }
@@ -45,7 +46,7 @@ std::string FailureOf(const CompiledModule& compiled, const RandomGraph& graph,
 void CheckCalls(const CompiledModule& compiled, const RandomGraph& graph) {
   const std::unique_ptr<graft_pool, void (*)(graft_pool*)> pool(graft_pool_create(3),
                                                                 graft_pool_destroy);
-  std::snprintf(crash_note, sizeof crash_note, "%s crashed\n", graph.function().name.c_str());
+  crash_note = graph.function().name + ": the call crashed\n" + PrintGraftText(graph.module);
   for (const std::vector<Tensor>& arguments : graph.argument_sets) {
     for (const CallOptions& options : {CallOptions{nullptr, 7, false, true},
                                        CallOptions{pool.get(), ~uint64_t{0}, true, false}}) {
@@ -62,8 +63,7 @@ void CheckTogether(const std::vector<RandomGraph>& graphs, const std::string& ta
   for (const RandomGraph& graph : graphs) {
     module.functions = Joined(module.functions, graph.module.functions);
   }
-  std::snprintf(crash_note, sizeof crash_note, "compiling from %s crashed\n",
-                graphs[0].function().name.c_str());
+  crash_note = graphs[0].function().name + ": compiling it or a later seed crashed\n";
   const absl::StatusOr<CompiledModule> compiled = CompiledModule::Compile(module, target);
   for (const RandomGraph& graph : graphs) {
     if (compiled.ok()) {

@@ -98,10 +98,15 @@ void ExpectClose(const Check& check, const std::vector<Tensor>& operands, const 
     return;
   }
   int64_t worst = 0;
+  double largest = 0;
   for (int64_t i = 0; i < actual.element_count(); ++i) {
-    if (Distance(actual, expected, i) > Distance(actual, expected, worst)) worst = i;
+    // This type has no NaN, and one becomes a zero of either sign.
+    if (actual.dtype() == DType::kF4E2M1 && std::isnan(operands[0].GetDouble(i))) continue;
+    if (Distance(actual, expected, i) <= largest) continue;
+    largest = Distance(actual, expected, i);
+    worst = i;
   }
-  EXPECT_LE(Distance(actual, expected, worst), check.allowed_ulps)
+  EXPECT_LE(largest, check.allowed_ulps)
       << subject << " of " << text::ElementText(operands[0], worst) << ", "
       << text::ElementText(operands[1], worst) << " is " << text::ElementText(actual, worst)
       << ", expected " << text::ElementText(expected, worst);
