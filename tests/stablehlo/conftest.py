@@ -3,5 +3,5 @@ from jax_harness import Harness
 
 
 @pytest.fixture
-def harness(graft, tmp_path):
-    return Harness(graft, tmp_path)
+def harness(tmp_path):
+    return Harness(tmp_path)

@@ -1,10 +1,10 @@
 """Runs JAX programs and StableHLO text through Graft."""
 
 import json
-import subprocess
 
 import jax
 import numpy as np
+from harness import GRAFT, compile_model, refusal, run
 
 RANDOM = np.random.default_rng(0)
 
@@ -40,8 +40,7 @@ def assert_leaves_match(got, expected, tolerance, label):
 
 
 class Harness:
-    def __init__(self, graft, folder):
-        self.graft = graft
+    def __init__(self, folder):
         self.folder = folder
 
     def write(self, name, contents):
@@ -58,29 +57,18 @@ class Harness:
             self.write("model.mlir", exported.mlir_module()),
         )
 
-    def output(self, *command):
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    def error(self, *command):
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert done.returncode == 1, done.stderr
-        return done.stderr
-
     def refusal(self, model):
-        return self.error(self.graft, "convert", model, "-o", self.folder / "refused.graft")
+        return refusal(GRAFT, "convert", model, "-o", self.folder / "refused.graft")
 
     def graph(self, model):
-        return self.output(self.graft, "convert", model, "-o", "-")
+        return run(GRAFT, "convert", model, "-o", "-").stdout
 
     def compiled(self, model, *flags):
         """The command that runs the model's executable."""
-        self.output(self.graft, "compile", model, "-o", self.folder / "program", *flags)
-        return [self.folder / "program"]
+        return [compile_model(model, self.folder / "program", *flags)]
 
     def evaluated(self, model, *flags):
-        return [self.graft, "run", model, "--reference", *flags]
+        return [GRAFT, "run", model, "--reference", *flags]
 
     def inputs(self, arguments):
         paths = []
@@ -91,13 +79,13 @@ class Harness:
 
     def leaves(self, command, arguments):
         """The results, by path."""
-        self.output(*command, *self.inputs(arguments), "-o", self.folder / "results.npz")
+        run(*command, *self.inputs(arguments), "-o", self.folder / "results.npz")
         with np.load(self.folder / "results.npz") as results:
             return dict(results)
 
     def tree(self, command, arguments):
         """Passes and returns JSON."""
-        return json.loads(self.output(*command, self.write("in.json", json.dumps(arguments))))
+        return json.loads(run(*command, self.write("in.json", json.dumps(arguments))).stdout)
 
     def expect(self, command, arguments, expected, tolerance=1e-5):
         got = list(self.leaves(command, arguments).values())

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from harness import GRAFT
 from jax_harness import normal
 
 
@@ -88,7 +89,7 @@ def test_damaged_files_never_crash(harness):
                 del damaged[place:]
             else:
                 damaged[place] ^= 1 << generator.randrange(8)
-            command = [harness.graft, "convert", harness.write(model.name, damaged), "-o", "-"]
+            command = [GRAFT, "convert", harness.write(model.name, damaged), "-o", "-"]
             done = subprocess.run(command, capture_output=True, timeout=60, check=False)
             assert done.returncode == 0 or (
                 done.returncode == 1 and model.name.encode() in done.stderr

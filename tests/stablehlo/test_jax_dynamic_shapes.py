@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from harness import refusal
 from jax import lax
 from jax_harness import normal
 
@@ -36,7 +37,7 @@ def test_attention_over_any_batch_and_length(harness):
     command = check(harness, attend, shapes, [(1, 1, 4)] * 2, [(3, 19, 4)] * 2)
     graph = harness.graph(harness.folder / "model.mlir")
     assert "(x: f32[batch, length, 4], memory: f32[batch, length, 4])" in graph
-    assert "memory" in harness.error(*command, *harness.inputs([normal(2, 3, 4), normal(1, 3, 4)]))
+    assert "memory" in refusal(*command, *harness.inputs([normal(2, 3, 4), normal(1, 3, 4)]))
 
     fixed = harness.evaluated(harness.folder / "model.jaxexport", "--dim", "batch=2")
     arguments = [normal(2, 5, 4), normal(2, 5, 4)]
@@ -49,7 +50,7 @@ def test_sizes_that_are_expressions(harness):
 
     command = check(harness, pairs, ["2*n", "n + 1"], [(2,), (2,)], [(14,), (8,)])
     for sizes, cause in [((5, 3), "remainder"), ((6, 3), "inconsistency")]:
-        assert cause in harness.error(*command, *harness.inputs([normal(n) for n in sizes]))
+        assert cause in refusal(*command, *harness.inputs([normal(n) for n in sizes]))
 
 
 def test_windows_over_any_image(harness):

@@ -163,7 +163,9 @@ def test_linear_algebra(harness, dtype):
             ),
         }
 
-    harness.check(algebra, normal(2, 5, 5, dtype=dtype), normal(2, 5, 3, dtype=dtype), tolerance=1e-3)
+    harness.check(
+        algebra, normal(2, 5, 5, dtype=dtype), normal(2, 5, 3, dtype=dtype), tolerance=1e-3
+    )
 
 
 def test_inverse_and_determinant(harness):

@@ -9,25 +9,23 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from harness import GRAFT, ROOT, run
 
-SAMPLES = Path(__file__).parents[2] / "samples"
+SAMPLES = ROOT / "samples"
 
 
 @pytest.mark.parametrize("name", ["flax_classifier", "jax_training"])
-def test_sample_prints_what_jax_does(harness, monkeypatch, name):
-    if name.startswith("flax"):
-        pytest.importorskip("flax")
-        pytest.importorskip("optax")
+def test_sample_prints_what_jax_does(tmp_path, monkeypatch, name):
     programs = {
         "python": sys.executable,
-        "graft": Path(harness.graft).resolve(),
+        "graft": GRAFT,
         "cc": os.environ.get("CC", "cc"),
     }
-    monkeypatch.chdir(shutil.copytree(SAMPLES / name, harness.folder / name))
+    monkeypatch.chdir(shutil.copytree(SAMPLES / name, tmp_path / name))
     commands = re.search(r"(^    .*\n)+", Path("README.md").read_text(), re.MULTILINE)[0]
     outputs = []
     for program, *words in map(shlex.split, commands.splitlines()):
-        outputs.append(harness.output(programs.get(program, program), *words))
+        outputs.append(run(programs.get(program, program), *words).stdout)
     in_jax, in_c = (np.float64(re.findall(r"[\d.]+", outputs[i])) for i in (0, -1))
     assert len(in_jax) >= 6
     np.testing.assert_allclose(in_c, in_jax, rtol=0.02)

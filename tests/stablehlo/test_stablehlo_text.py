@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+from harness import refusal
 from jax._src.interpreters import mlir
 from jax_harness import normal
 from jaxlib.mlir import ir
@@ -97,7 +98,7 @@ def test_each_public_function_is_exported(harness):
     command = [*harness.compiled(model), "--function"]
     assert harness.tree([*command, "head"], [[1, 2, 3, 4], 3]) == [2, 4, 6]
     assert harness.tree([*command, "free"], [[[5, 6], [7, 8]], [1, 2]]) == [[4, 5], [5, 6]]
-    assert "twice" in harness.error(*command, "twice", "[[1]]")
+    assert "the functions are head, free" in refusal(*command, "twice", "[[1]]", status=2)
 
 
 def test_rng_has_its_distribution(harness):
