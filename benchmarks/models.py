@@ -94,6 +94,14 @@ def export_mobilenetv2(target: Path) -> None:
     export_classifier(model, target)
 
 
+def causal_mask(positions: Any, key_count: Any) -> Any:
+    """The one that transformers would make uses ops that the exporter lacks."""
+    import torch
+
+    visible = torch.arange(key_count) <= positions[:, None]
+    return torch.where(visible, 0.0, torch.finfo(torch.float32).min)[None, None]
+
+
 def export_distilgpt2(target: Path) -> None:
     """Takes new tokens and the cache as one tensor, and gives the last logits and the new cache."""
     import torch
@@ -105,14 +113,12 @@ def export_distilgpt2(target: Path) -> None:
         cache = DynamicCache()
         for index, layer in enumerate(past.unbind(0)):
             cache.update(layer[0], layer[1], index)
-        keys = torch.arange(past.shape[4] + tokens.shape[1])
         positions = torch.arange(tokens.shape[1]) + past.shape[4]
-        mask = torch.where(keys <= positions[:, None], 0.0, torch.finfo(torch.float32).min)
         hidden = model.transformer(
             tokens,
             past_key_values=cache,
             position_ids=positions[None],
-            attention_mask=mask[None, None],
+            attention_mask=causal_mask(positions, past.shape[4] + tokens.shape[1]),
         ).last_hidden_state
         present = torch.stack([torch.stack([layer.keys, layer.values]) for layer in cache.layers])
         return model.lm_head(hidden[:, -1]), present
@@ -143,7 +149,10 @@ def export_whisper_decoder(target: Path) -> None:
     model = load_whisper()
 
     def decode(tokens: Any, audio: Any) -> Any:
-        hidden = model.model.decoder(tokens, encoder_hidden_states=audio, use_cache=False)
+        mask = causal_mask(torch.arange(tokens.shape[1]), tokens.shape[1])
+        hidden = model.model.decoder(
+            tokens, attention_mask=mask, encoder_hidden_states=audio, use_cache=False
+        )
         return model.proj_out(hidden.last_hidden_state)
 
     inputs = {"tokens": torch.ones(2, 3, dtype=torch.int64), "audio": torch.zeros(2, 20, 384)}

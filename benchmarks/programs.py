@@ -38,7 +38,9 @@ def run(*command: object) -> Finished:
     )
     if done.returncode != 0:
         raise RuntimeError(f"{' '.join(words)} failed: {done.stderr.strip()}")
-    output, peak_kib = done.stdout.rsplit(maxsplit=1) if done.stdout.split()[1:] else ("", done.stdout)
+    output, peak_kib = (
+        done.stdout.rsplit(maxsplit=1) if done.stdout.split()[1:] else ("", done.stdout)
+    )
     return Finished(output, time.perf_counter() - start, int(peak_kib) * 1024 / 1e6)
 
 

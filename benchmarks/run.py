@@ -118,7 +118,9 @@ def run_row(name: str, options: argparse.Namespace, records: list[Record]) -> No
             print_line(built)
             return
         for threads in options.threads:
-            record = built | in_new_process(partial(measure, name, program, threads, options.rounds))
+            record = built | in_new_process(
+                partial(measure, name, program, threads, options.rounds)
+            )
             for fixed in records:
                 if f"{fixed['row']}-dynamic" == name and fixed["threads"] == threads:
                     record["to_fixed"] = record["graft_ms"] / fixed["graft_ms"]

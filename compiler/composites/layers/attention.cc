@@ -42,8 +42,8 @@ AttentionResult Attend(Value query, Value key, Value value, const AttentionOptio
       !HasRank(value, 4, "the value")) {
     return {query, query, query, query, query};
   }
-  const Value products = Dot(Widened(query), Widened(ShareHeads(key, query.dim(1))),
-                             {{0, 1}, {0, 1}, {3}, {3}});
+  const Value products =
+      Dot(Widened(query), Widened(ShareHeads(key, query.dim(1))), {{0, 1}, {0, 1}, {3}, {3}});
   if (!IsFloat(products.dtype())) query.builder().Fail("attention takes floats");
   if (!query.builder().ok()) return {query, query, query, query, query};
   const auto spread = [&](Value x) { return BroadcastTo(x, products.shape()); };

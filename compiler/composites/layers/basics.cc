@@ -25,7 +25,8 @@ Axes AxisRange(int begin, int end) {
 
 bool HasRank(Value x, int rank, const std::string& what) {
   if (x.rank() != rank) {
-    x.builder().Fail(absl::StrCat(what, " must have rank ", rank, ", but is ", x.type().ToString()));
+    x.builder().Fail(
+        absl::StrCat(what, " must have rank ", rank, ", but is ", x.type().ToString()));
   }
   return x.builder().ok();
 }
@@ -95,8 +96,8 @@ Values SplitEvenly(Value x, int axis, int count) {
 }
 
 Value SplitAxis(Value x, int axis, const Shape& sizes) {
-  return Reshape(x,
-                 Joined(Joined(SubShape(x.shape(), 0, axis), sizes), SubShape(x.shape(), axis + 1)));
+  return Reshape(
+      x, Joined(Joined(SubShape(x.shape(), 0, axis), sizes), SubShape(x.shape(), axis + 1)));
 }
 
 Value MergeAxes(Value x, int axis, int count) {

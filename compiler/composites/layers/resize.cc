@@ -70,7 +70,8 @@ Value Interpolate(Value x, const ResizedAxis& axis, Value positions, const Resiz
   Value weights =
       InterpolationWeight((samples - positions) * stretch, options.interpolation, options.cubic_a);
   if (options.exclude_outside) {
-    weights = Select(GreaterEqual(samples, 0) & Less(samples, DimLike(samples, extent)), weights, 0);
+    weights =
+        Select(GreaterEqual(samples, 0) & Less(samples, DimLike(samples, extent)), weights, 0);
   }
   if (options.exclude_outside || options.antialias) weights = weights / Sum(weights, {1}, true);
   weights = Convert(weights, x.dtype());
@@ -107,7 +108,8 @@ Value Resize(Value x, const std::vector<ResizedAxis>& axes, const ResizeOptions&
   if (!nearest) x = rounds ? Convert(x, DType::kF64) : Widened(x);
   Value outside;
   for (const ResizedAxis& axis : axes) {
-    if (OnlyRepeats(axis.whole_scale, options) && axis.size == x.dim(axis.axis) * axis.whole_scale) {
+    if (OnlyRepeats(axis.whole_scale, options) &&
+        axis.size == x.dim(axis.axis) * axis.whole_scale) {
       x = RepeatEach(x, axis.axis, axis.whole_scale);
       continue;
     }

@@ -188,9 +188,9 @@ Value RoiAlign(Value image, Value boxes, Value batch, const RoiAlignOptions& opt
   const Value total = For(steps, {start}, [&](Value i, const Values& state) {
     const Value step = Convert(i, boxes.dtype());
     const Value row = Floor((step + 0.5) / columns.samples);
-    const Value value = Sample(
-        source, batch, {BinTaps(rows, row), BinTaps(columns, step - row * columns.samples)},
-        combiner);
+    const Value value =
+        Sample(source, batch, {BinTaps(rows, row), BinTaps(columns, step - row * columns.samples)},
+               combiner);
     const Value active = ExpandDims(Less(step, counts), {3});
     return Values{Select(active, Binary(combiner, state[0], value), state[0])};
   })[0];
@@ -239,8 +239,8 @@ Value DeformableConvolve(Value image, Value filter, Value offsets, Value mask,
                            DimLike(at, axis.pad_low) + Index(offsets, rank + 1, i);
     axes.push_back(TapsAround(position, image.dim(i + 2), Interpolation::kLinear, std::nullopt));
   }
-  const Value source = Reshape(image, Joined({taps[0], FloorDiv(channels, offset_groups)},
-                                             SubShape(image.shape(), 2)));
+  const Value source = Reshape(
+      image, Joined({taps[0], FloorDiv(channels, offset_groups)}, SubShape(image.shape(), 2)));
   Value samples =
       Sample(MoveAxis(source, 1, rank + 1), Iota(builder, {DType::kI32, points}, 0), axes);
   if (mask) samples = samples * Reshape(mask, Joined(points, {1}));

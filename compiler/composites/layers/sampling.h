@@ -28,7 +28,8 @@ struct RoiAlignOptions {
 };
 // `boxes` is [R, 4] as x1, y1, x2, y2, and `batch` is [R]. Gives [R, C, height, width].
 Value RoiAlign(Value image, Value boxes, Value batch, const RoiAlignOptions& options);
-Value RoiMaxPool(Value image, Value boxes, Value batch, int64_t height, int64_t width, double scale);
+Value RoiMaxPool(Value image, Value boxes, Value batch, int64_t height, int64_t width,
+                 double scale);
 
 // `offsets` is [N, offset_groups * taps * rank, result spatial...]. `mask` is the
 // same without the factor `rank`, and may be null.
