@@ -1,3 +1,3 @@
 graft_library(graft_kernel
-  SOURCES expression_builder.cc index_space.cc kernel.cc kernel_builder.cc
+  SOURCES costs.cc expression_builder.cc index_space.cc kernel.cc kernel_builder.cc
   PUBLIC graft_ir)

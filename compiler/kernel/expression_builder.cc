@@ -17,6 +17,11 @@ Index Part(const Index& index, size_t start, size_t count) {
   return {index.data() + start, index.data() + start + count};
 }
 
+bool IsExpensive(const Op& op) {
+  const auto* elementwise = op.As<ElementwiseOp>();
+  return elementwise != nullptr && InfoOf(elementwise->fn).expensive;
+}
+
 void Place(Index& index, const Axes& axes, const Index& coordinates) {
   for (size_t i = 0; i < axes.size(); ++i) index[axes[i]] = coordinates[i];
 }
@@ -68,11 +73,7 @@ ExpressionBuilder::Variables ExpressionBuilder::LoopsOf(const Dim& index) const 
 }
 
 bool ExpressionBuilder::DependsIndirectly(const Dim& index, int variable) const {
-  const Dim without = index.Substitute([&](const std::string& name) -> std::optional<Dim> {
-    if (name != IndexSymbol(variable)) return std::nullopt;
-    return Dim(0);
-  });
-  return (LoopsOf(without) & variables_[variable].loops).any();
+  return (LoopsOf(WithVariable(index, variable, 0)) & variables_[variable].loops).any();
 }
 
 void ExpressionBuilder::FindSplits(const Dim& index, std::map<int, Dim>& divisors) const {
@@ -469,14 +470,37 @@ bool ExpressionBuilder::Fits(const Op& op, const std::vector<Instance>& instance
   if (IsReduction(op)) return !is_in_reduction && instances.size() <= 1 && evaluations < 2 * count;
   // The inner loop of a contraction has room for loads only.
   if (is_in_reduction && built_.kernel.kind == Kernel::Kind::kContraction) return false;
-  const auto* elementwise = op.As<ElementwiseOp>();
-  const bool is_expensive = elementwise != nullptr && InfoOf(elementwise->fn).expensive;
+
   constexpr double kNegligible = 64;
-  return evaluations <= count * (is_expensive ? 2 : 4) + kNegligible;
+  return evaluations <= count * (IsExpensive(op) ? 2 : 4) + kNegligible;
+}
+
+// Softmax sums exponentials, and then divides the same exponentials by the sum.
+void ExpressionBuilder::FindRepeatedElement(Reduction& reduction) const {
+  constexpr int64_t kLongestKeptRow = 16384;
+  const std::vector<Loop>& loops = built_.kernel.loops;
+  const Loop& own = reduction.loops.front();
+  if (reduction.loops.size() != 1 || reduction.depth != std::ssize(loops) - 1 ||
+      own.extent != loops.back().extent || !ProvablyLessEqual(own.extent, kLongestKeptRow)) {
+    return;
+  }
+  for (const auto& [op, instances] : instances_) {
+    if (instances.size() != 2 || !IsExpensive(*op)) continue;
+    for (int inside : {0, 1}) {
+      if (instances[inside].results != reduction.elements) continue;
+      Index index = instances[inside].index;
+      for (Dim& coordinate : index)
+        coordinate =
+            WithVariable(coordinate, own.variable, Dim::Symbol(IndexSymbol(loops.back().variable)));
+      if (index == instances[1 - inside].index)
+        reduction.same_as_element = instances[1 - inside].results[0];
+    }
+  }
 }
 
 BuiltKernel ExpressionBuilder::Finish() {
   if (built_.misfit != nullptr) return std::move(built_);
+  for (Reduction& reduction : kernel().reductions) FindRepeatedElement(reduction);
   // Taking out the latest misfit takes out what only it uses.
   for (const auto& [op, instances] : instances_) {
     if ((built_.misfit == nullptr || built_.misfit->result() < op->result()) &&

@@ -84,6 +84,7 @@ class ExpressionBuilder {
   NodeId FinishProduct(NodeId lhs, NodeId rhs, Reduction reduction);
   std::vector<NodeId> AddReduction(Reduction reduction);
 
+  void FindRepeatedElement(Reduction& reduction) const;
   int DepthOf(const Variables& variables) const;
   double Evaluations(NodeId node) const;
   bool Fits(const Op& op, const std::vector<Instance>& instances) const;

@@ -45,13 +45,15 @@ int64_t Estimate(const Dim& dim) {
   return std::max<int64_t>(typical.constant(), 1);
 }
 
-std::optional<Dim> StrideOf(const Dim& index, int variable) {
+Dim WithVariable(const Dim& index, int variable, const Dim& value) {
   const std::string symbol = IndexSymbol(variable);
-  const Dim next = index.Substitute([&](const std::string& name) -> std::optional<Dim> {
-    if (name != symbol) return std::nullopt;
-    return Dim::Symbol(symbol) + 1;
+  return index.Substitute([&](const std::string& name) {
+    return name == symbol ? std::optional(value) : std::nullopt;
   });
-  Dim stride = next - index;
+}
+
+std::optional<Dim> StrideOf(const Dim& index, int variable) {
+  Dim stride = WithVariable(index, variable, Dim::Symbol(IndexSymbol(variable)) + 1) - index;
   if (HasIndexVariable(stride)) return std::nullopt;
   return stride;
 }

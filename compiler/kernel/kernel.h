@@ -69,6 +69,8 @@ struct Reduction {
   bool multiply_add = false;
   // It depends on this many of the kernel's loops, counted from the outermost.
   int depth = 0;
+  // A node of the kernel's innermost loop that is costly, and has the values of the only element.
+  std::optional<NodeId> same_as_element;
 };
 
 struct Kernel {
@@ -101,6 +103,8 @@ struct Kernel {
   // "pointwise", "rows", "contraction" and so on.
   std::string ClassName() const;
 };
+
+Dim WithVariable(const Dim& index, int variable, const Dim& value);
 
 // How `index` changes when `variable` grows by one, if that is always the same.
 // Changes that come through kClampedIndex nodes are not counted.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/ir/ops.h"
+#include "compiler/kernel/costs.h"
 #include "compiler/lower/exact.h"
 #include "compiler/lower/scalar_ops.h"
 #include "schedules/cpu/contraction.h"
@@ -49,6 +50,8 @@ struct Sources {
   Func output{"out"};
   // The results of each reduction, over the kernel's own variables.
   std::vector<Exprs> reduced;
+  // Nodes that are read back from a row, at the position of a loop variable.
+  std::map<NodeId, std::function<Expr(const std::map<int, Expr>&)>> kept;
 };
 
 // Turns nodes into expressions, for one meaning of the loop variables.
@@ -78,7 +81,9 @@ class Scope {
   // Values are named, since parts of Halide walk a shared expression once for each use.
   Expr Value(NodeId id) {
     if (const auto known = values_.find(id); known != values_.end()) return known->second;
-    Expr value = Compute(sources_.kernel.nodes[id]);
+    const auto kept = sources_.kept.find(id);
+    Expr value =
+        kept == sources_.kept.end() ? Compute(sources_.kernel.nodes[id]) : kept->second(variables_);
     if (!Halide::Internal::is_const(value)) {
       lets_.emplace_back(Halide::Internal::unique_name('n'), value);
       value = Halide::Internal::Variable::make(value.type(), lets_.back().first);
@@ -184,48 +189,6 @@ class Scope {
   std::vector<std::pair<std::string, Expr>> lets_;
 };
 
-// The nodes that `roots` need, not counting those inside reductions.
-std::vector<const Node*> NodesBehind(const Kernel& kernel, const std::vector<NodeId>& roots) {
-  std::vector<bool> is_needed(kernel.nodes.size());
-  for (NodeId root : roots) is_needed[root] = true;
-  std::set<std::string> symbols;
-  std::vector<const Node*> needed;
-  for (NodeId id = static_cast<NodeId>(kernel.nodes.size()) - 1; id >= 0; --id) {
-    const Node& node = kernel.nodes[id];
-    const bool is_used_index = node.kind == Kind::kClampedIndex &&
-                               symbols.contains(IndexSymbol(static_cast<int>(node.number)));
-    if (!is_needed[id] && !is_used_index) continue;
-    needed.push_back(&node);
-    node.index.CollectSymbols(symbols);
-    for (NodeId operand : node.operands) is_needed[operand] = true;
-  }
-  return needed;
-}
-
-bool IsExpensive(const Node* node) {
-  return node->kind == Kind::kApply && InfoOf(static_cast<ScalarFn>(node->number)).expensive;
-}
-
-// A rough count of the instructions that compute `roots` once.
-double InstructionCount(const Kernel& kernel, const std::vector<NodeId>& roots) {
-  double count = 1;
-  for (const Node* node : NodesBehind(kernel, roots)) {
-    count += IsExpensive(node)              ? 24
-             : node->kind == Kind::kLiteral ? 0
-             : node->kind == Kind::kLoad    ? 2
-                                            : 1;
-  }
-  return count;
-}
-
-// How many of the loads behind `roots` would be gathers if `loop` ran in vector lanes.
-int64_t ScatteredLoads(const Kernel& kernel, const std::vector<NodeId>& roots, const Loop& loop) {
-  return std::ranges::count_if(NodesBehind(kernel, roots), [&](const Node* node) {
-    const std::optional<Dim> stride = StrideOf(node->index, loop.variable);
-    return node->kind == Kind::kLoad && stride != Dim(0) && stride != Dim(1);
-  });
-}
-
 class PipelineBuilder {
  public:
   PipelineBuilder(const Kernel& kernel, const Target& target)
@@ -234,7 +197,7 @@ class PipelineBuilder {
     for (DType dtype : kernel.inputs) {
       Halide::ImageParam& input = sources_.inputs.emplace_back(
           StoredType(dtype), 1, "in" + std::to_string(sources_.inputs.size()));
-      
+
       arguments_.push_back(input);
     }
     for (const std::string& symbol : kernel.Symbols()) {
@@ -263,12 +226,11 @@ class PipelineBuilder {
     }
     const Halide::Target halide(target_.halide_target +
                                 "-no_runtime-no_asserts-no_bounds_query-user_context");
-    Halide::Module module =
-        LowerWithPlainPointers(sources_.output, arguments_, name, halide);
+    Halide::Module module = LowerWithPlainPointers(sources_.output, arguments_, name, halide);
     // Otherwise LLVM may assume that no float anywhere in the kernel is NaN.
     module.set_any_strict_float(true);
     InsertPrefetches(module);
-    
+
     return module;
   }
 
@@ -399,7 +361,8 @@ class PipelineBuilder {
     const int lanes = Lanes();
     const Loop& inner = reduction.loops.back();
     const Expr extent = Size(inner.extent);
-    const int vectors = PartialSumVectors(extent, lanes, fold.instructions);
+    const int vectors =
+        PartialSumVectors(extent, lanes, reduction.same_as_element ? 1 : fold.instructions);
     const int width = lanes * vectors;
     const Var lane("lane");
     const auto at = [&](const Expr& position) {
@@ -433,11 +396,29 @@ class PipelineBuilder {
     return fold;
   }
 
+  Func KeepRow(const Reduction& reduction) {
+    Func row("row");
+    const std::vector<Var> vars = OuterVars(reduction.depth + 1);
+    row(vars) = Scope(sources_, variables_).Values({*reduction.same_as_element})[0];
+    const auto reader = [&](const Loop& loop) {
+      return [row, vars, variable = loop.variable](const std::map<int, Expr>& variables) {
+        Exprs position(vars.begin(), vars.end());
+        position[0] = variables.at(variable);
+        return Expr(row(position));
+      };
+    };
+    sources_.kept[reduction.elements[0]] = reader(reduction.loops[0]);
+    sources_.kept[*reduction.same_as_element] = reader(kernel_.loops.back());
+    return row;
+  }
+
   void BuildLoops() {
     LoopNest nest = {.output = sources_.output, .axes = axes_, .lanes = Lanes()};
     nest.instructions = InstructionCount(kernel_, kernel_.outputs);
+    nest.longest_chain = ChainLength(kernel_, kernel_.outputs);
     nest.in_place = kernel_.in_place;
     for (const Reduction& reduction : kernel_.reductions) {
+      if (reduction.same_as_element) nest.kept_rows.push_back(KeepRow(reduction));
       const Fold& fold = nest.folds.emplace_back(BuildFold(reduction));
       Publish(reduction, fold.total(OuterVars(reduction.depth)));
     }
@@ -455,8 +436,7 @@ class PipelineBuilder {
     }
     variables[kernel_.loops.back().variable] = 0;
     const Expr matrix_start = Scope(sources_, variables).Position(load.index);
-    return MarkPrefetch(weight, sources_.inputs[load.number],
-                        matrix_start + PrefetchPosition(product, step));
+    return FetchAhead(product, weight, sources_.inputs[load.number], matrix_start, step);
   }
 
   void BuildContraction() {
@@ -510,7 +490,7 @@ class PipelineBuilder {
     Exprs values = StoredOutputs(scope);
     values[0] = Mentioning(domain, values[0]);
     Define(output(address), values);
-    
+
     ScheduleSequential(output, domain, kernel_.independent_lanes ? Lanes() : 1);
   }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "schedules/cpu/prefetch.h"
+
 namespace graft {
 namespace {
 
@@ -13,7 +15,7 @@ using Halide::Internal::as_const_int;
 
 // The panels that stay in the second-level cache while every strip of rows goes
 // past them. The next block needs as much again, as it is fetched meanwhile.
-constexpr int64_t kBlockBytes = int64_t{128} * 1024;
+constexpr int64_t kBlockBytes = int64_t{200} * 1024;
 
 int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -23,6 +25,14 @@ int PanelsInBlock(const Contraction& product) {
   const int64_t most = std::max<int64_t>(kBlockBytes / panel_bytes, 1);
   if (!as_const_int(product.axes.back().extent)) return static_cast<int>(most);
   return static_cast<int>(CeilDivide(panels, CeilDivide(panels, most)));
+}
+
+int StepsPerIteration(const Contraction& product) {
+  const int64_t inner =
+      as_const_int(Halide::Internal::simplify(product.domain[0].extent())).value_or(1);
+  int steps = 4;
+  while (inner % steps != 0) --steps;
+  return steps;
 }
 
 // Keeps the tile in registers for the whole reduction.
@@ -37,20 +47,18 @@ void ScheduleSums(Contraction& product, const Var& row, int lanes) {
   for (int i = 0; i < product.domain.dimensions(); ++i) order.emplace_back(product.domain[i]);
   Halide::Stage update = sums.update();
   update.reorder(order).vectorize(product.lane, lanes).unroll(product.lane).unroll(row);
-  const int64_t inner =
-      as_const_int(Halide::Internal::simplify(product.domain[0].extent())).value_or(1);
-  for (int steps : {4, 3, 2}) {
-    if (inner % steps != 0) continue;
-    update.unroll(product.domain[0], steps);
-    break;
-  }
+  update.unroll(product.domain[0], StepsPerIteration(product));
 }
 
 }  // namespace
 
-Halide::Expr PrefetchPosition(const Contraction& product, const Halide::Expr& step) {
+Halide::Expr FetchAhead(const Contraction& product, const Halide::Expr& weight,
+                        const Halide::ImageParam& weights, const Halide::Expr& matrix_start,
+                        const Halide::Expr& step) {
   const LoopAxis& rows = product.axes[product.axes.size() - 2];
   const int strips = static_cast<int>(CeilDivide(rows.estimate, product.tile.rows));
+  // A single strip streams the weights in order, which the hardware follows.
+  if (strips == 1) return weight;
   const int panel_size = static_cast<int>(product.depth) * product.tile.columns;
   const int block_panels = PanelsInBlock(product);
   // Each strip fetches its share of the next block, at an even pace.
@@ -58,7 +66,9 @@ Halide::Expr PrefetchPosition(const Contraction& product, const Halide::Expr& st
   const int pace = static_cast<int>(CeilDivide(product.tile.columns, strips));
   const Halide::Expr steps = product.panel % block_panels * static_cast<int>(product.depth) + step;
   const Halide::Expr share = rows.var / product.tile.rows * (block_panels * panel_size / strips);
-  return block_start + block_panels * panel_size + share + steps * pace;
+  return MarkPrefetch(weight, weights,
+                      matrix_start + block_start + block_panels * panel_size + share + steps * pace,
+                      pace * StepsPerIteration(product));
 }
 
 void ScheduleContraction(Contraction& product, const Target& target) {
@@ -66,28 +76,36 @@ void ScheduleContraction(Contraction& product, const Target& target) {
   const int lanes = target.vector_bytes / product.element_bytes;
   const LoopAxis& columns = product.axes.back();
   const LoopAxis& rows = product.axes[product.axes.size() - 2];
-  const bool has_whole_panels =
-      as_const_int(columns.extent) && columns.estimate % tile.columns == 0;
-  const bool has_fixed_rows = as_const_int(rows.extent).has_value();
+
+  const auto column_tail = [&](int width) {
+    const bool divides = as_const_int(columns.extent) && columns.estimate % width == 0;
+    return divides ? TailStrategy::RoundUp : TailStrategy::GuardWithIf;
+  };
+
+  // A long epilogue is a chain of dependent instructions, so it runs on a whole
+  // row of the tile at once, which interleaves several chains.
+  constexpr double kShortEpilogue = 16;
+  const bool is_short = product.epilogue_instructions <= kShortEpilogue;
+  const bool is_wide =
+      !is_short && tile.columns <= 4 * lanes && column_tail(tile.columns) == TailStrategy::RoundUp;
+  const int width = is_wide ? tile.columns : lanes;
+  const int vectors = tile.columns / width;
 
   const Var panel("panel");
-  const Var column("column");
+  const Var vector("vector");
+  const Var lane("lane");
   const Var strip("strip");
   const Var row("row");
   Halide::Func& output = product.output;
-  output
-      .split(columns.var, panel, column, tile.columns,
-             has_whole_panels ? TailStrategy::RoundUp : TailStrategy::GuardWithIf)
+  output.split(columns.var, vector, lane, width, column_tail(width))
+      .split(vector, panel, vector, vectors, column_tail(tile.columns))
       .split(rows.var, strip, row, tile.rows,
-             has_fixed_rows ? TailStrategy::ShiftInwards : TailStrategy::GuardWithIf)
-      .reorder(column, row, panel, strip)
-      .vectorize(column, lanes);
-  constexpr double kShortEpilogue = 16;
-  if (has_whole_panels &&
-      (product.epilogue_instructions <= kShortEpilogue || tile.columns <= 3 * lanes)) {
-    output.unroll(column);
-  }
-  if (has_whole_panels && product.epilogue_instructions <= kShortEpilogue) output.unroll(row);
+             as_const_int(rows.extent) ? TailStrategy::ShiftInwards : TailStrategy::GuardWithIf)
+      .reorder(lane, vector, row, panel, strip)
+      .vectorize(lane);
+  // With all of it unrolled, the sums go from registers straight into the epilogue.
+  if (is_short || vectors <= 4) output.unroll(vector);
+  if (is_short && column_tail(lanes) == TailStrategy::RoundUp) output.unroll(row);
 
   const int block_panels = PanelsInBlock(product);
   const int64_t strips = CeilDivide(rows.estimate, tile.rows);

@@ -29,8 +29,11 @@ struct Contraction {
 };
 
 // Weights come from memory, and waiting for each block would idle the core. This
-// is the element of the packed matrix to prefetch at `step` of the reduction.
-Halide::Expr PrefetchPosition(const Contraction& product, const Halide::Expr& step);
+// marks the `weight` that is read at `step` of the reduction to fetch a later one.
+// The packed matrix begins at weights(matrix_start).
+Halide::Expr FetchAhead(const Contraction& product, const Halide::Expr& weight,
+                        const Halide::ImageParam& weights, const Halide::Expr& matrix_start,
+                        const Halide::Expr& step);
 
 void ScheduleContraction(Contraction& product, const Target& target);
 

@@ -14,6 +14,7 @@ using Halide::VarOrRVar;
 using Halide::Internal::as_const_int;
 
 constexpr double kInstructionsPerCycle = 2;
+constexpr double kLongChain = 20;
 
 // Vectors for a loop of `extent`, with the cheapest way to finish it.
 struct VectorSplit {
@@ -30,6 +31,14 @@ struct VectorSplit {
   int width;
   TailStrategy tail = TailStrategy::GuardWithIf;
 };
+
+// A long chain of dependent instructions fills the core's queues before it fills
+// its pipes, unless another chain is interleaved with it.
+int InterleavedLanes(const Expr& extent, int lanes, double chain) {
+  const std::optional<int64_t> size = as_const_int(extent);
+  const bool fits = size && (*size % (int64_t{2} * lanes) == 0 || *size > int64_t{16} * lanes);
+  return fits && chain > kLongChain ? 2 * lanes : lanes;
+}
 
 // Short loops, such as those of a 3x3 window, are unrolled.
 void UnrollShortLoops(Halide::Stage stage, const Halide::RDom& domain, double instructions) {
@@ -55,6 +64,12 @@ class LoopScheduler {
     Parallelize();
     nest_.output.never_partition_all();
     for (Fold& fold : nest_.folds) Place(fold);
+    for (Halide::Func& row : nest_.kept_rows) {
+      const LoopAxis& inner = nest_.axes.back();
+      const VectorSplit split(inner.extent,
+                              InterleavedLanes(inner.extent, nest_.lanes, kLongChain + 1), true);
+      row.compute_at(LevelAt(rank_ - 1)).vectorize(inner.var, split.width, split.tail);
+    }
   }
 
  private:
@@ -63,7 +78,7 @@ class LoopScheduler {
   void Vectorize() {
     if (rank_ == 0) return;
     const LoopAxis& inner = nest_.axes.back();
-    int lanes = nest_.lanes;
+    int lanes = InterleavedLanes(inner.extent, nest_.lanes, nest_.longest_chain);
     for (const Fold& fold : nest_.folds) {
       if (!IsInnermost(fold)) continue;
       if (fold.lanes) return;
@@ -117,9 +132,12 @@ class LoopScheduler {
     nest_.output.parallel(FuseLoops(nest_.output, outer));
   }
 
+  LoopLevel LevelAt(int depth) const {
+    return depth == 0 ? LoopLevel::root() : LoopLevel(nest_.output, loops_[depth - 1]);
+  }
+
   void Place(Fold& fold) {
-    const LoopLevel level =
-        fold.depth == 0 ? LoopLevel::root() : LoopLevel(nest_.output, loops_[fold.depth - 1]);
+    const LoopLevel level = LevelAt(fold.depth);
     fold.total.compute_at(level);
     if (fold.lanes) {
       Fold::Lanes& lanes = *fold.lanes;
@@ -139,11 +157,8 @@ class LoopScheduler {
           fold.total.update().split(inner, inner, lane, width_, TailStrategy::GuardWithIf), lane,
           fold.domain)
           .vectorize(lane);
-    } else {
-      fold.total.update().unscheduled();
-    }
-    if (IsInnermost(fold) && width_ > 1)
       UnrollShortLoops(fold.total.update(), fold.domain, fold.instructions);
+    }
   }
 
   static Halide::Stage MoveInnermost(Halide::Stage stage, const Var& var,

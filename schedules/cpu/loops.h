@@ -42,7 +42,10 @@ struct LoopNest {
   int lanes;                   // In one vector register.
   double instructions = 1;     // For each output, apart from folds.
   bool in_place = false;       // No output may be computed twice.
+  double longest_chain = 1;    // Of dependent instructions, for each output.
   std::vector<Fold> folds;
+  // Values over the innermost axis that are computed once for a fold and the outputs.
+  std::vector<Halide::Func> kept_rows;
 };
 
 // A task should take about this long for its hand-over not to matter.

@@ -11,6 +11,12 @@ using Halide::Internal::Call;
 
 constexpr std::string_view kMark = "prefetch_from_";
 
+constexpr int kLineBytes = 64;
+
+Expr FirstLane(const Expr& vector) {
+  return Halide::Internal::simplify(Halide::Internal::extract_lane(vector, 0));
+}
+
 class MarkReplacer : public Halide::Internal::IRMutator {
   using IRMutator::visit;
 
@@ -25,10 +31,20 @@ class MarkReplacer : public Halide::Internal::IRMutator {
     if (std::exchange(has_prefetched_, true)) return call->args[0];
     const Expr buffer =
         Halide::Internal::Variable::make(Halide::Handle(), call->name.substr(kMark.size()));
-    const Expr position = Halide::Internal::extract_lane(call->args[1], 0);
-    const Expr prefetch = Call::make(call->type.element_of(), Call::prefetch,
-                                     {buffer, position, 1, 1}, Call::Intrinsic);
-    return Halide::Internal::Let::make("prefetched", prefetch, call->args[0]);
+    const int element_bytes = call->type.bytes();
+    const Expr start = Halide::reinterpret<int64_t>(buffer) +
+                       Halide::cast<int64_t>(FirstLane(call->args[1])) * element_bytes;
+    const int64_t bytes = *Halide::Internal::as_const_int(FirstLane(call->args[2])) * element_bytes;
+    Expr result = call->args[0];
+    for (int offset = 0; offset < bytes; offset += kLineBytes) {
+      // Halide's runtime has declared this intrinsic. Its arguments: a read, for the second level,
+      // of data.
+      const Expr prefetch = Call::make(
+          Halide::Int(32), "llvm.prefetch.p0",
+          {Halide::reinterpret(Halide::Handle(), start + offset), 0, 2, 1}, Call::Extern);
+      result = Halide::Internal::Let::make("prefetched", prefetch, result);
+    }
+    return result;
   }
 
   bool has_prefetched_ = false;
@@ -36,8 +52,9 @@ class MarkReplacer : public Halide::Internal::IRMutator {
 
 }  // namespace
 
-Expr MarkPrefetch(const Expr& value, const Halide::ImageParam& buffer, const Expr& position) {
-  return Call::make(value.type(), std::string(kMark) + buffer.name(), {value, position},
+Expr MarkPrefetch(const Expr& value, const Halide::ImageParam& buffer, const Expr& position,
+                  int count) {
+  return Call::make(value.type(), std::string(kMark) + buffer.name(), {value, position, count},
                     Call::PureExtern);
 }
 

@@ -1,0 +1,20 @@
+// Rough measures of a kernel's expressions, for choosing its schedule. Each looks
+// at what `roots` need, but not inside reductions.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/kernel/kernel.h"
+
+namespace graft {
+
+double InstructionCount(const Kernel& kernel, const std::vector<NodeId>& roots);
+
+// The most instructions that must run one after another.
+double ChainLength(const Kernel& kernel, const std::vector<NodeId>& roots);
+
+// How many loads would be gathers if `loop` ran in vector lanes.
+int64_t ScatteredLoads(const Kernel& kernel, const std::vector<NodeId>& roots, const Loop& loop);
+
+}  // namespace graft
