@@ -37,9 +37,16 @@ void Define(Halide::FuncRef ref, const Exprs& values) {
   }
 }
 
-// Halide finds an update's domain by its variables, which a value need not use.
-Expr Mentioning(const RDom& domain, const Expr& value) {
-  return Halide::select(domain[0] == domain[0], value, value);
+void DefineUpdate(const Halide::FuncRef& ref, Exprs values, const RDom& domain) {
+  // Halide finds an update's domain by its variables, which the values need not use.
+  values[0] = Halide::select(domain[0] == domain[0], values[0], values[0]);
+  // It stores a tuple's components one by one unless it sees one read another,
+  // and it does not look inside calls, which strict float operations are.
+  for (size_t i = 1; i < values.size(); ++i) {
+    values[i] = Halide::select(exact::OpaqueZero() == 0, values[i],
+                               Halide::cast(values[i].type(), Expr(ref[0])));
+  }
+  Define(ref, values);
 }
 
 // What the expressions of one kernel refer to.
@@ -297,8 +304,7 @@ class PipelineBuilder {
       }
       values = Combine(reduction, Joined(parameters, scope.Values(reduction.elements)));
     }
-    values[0] = Mentioning(domain, values[0]);
-    Define(accumulator, values);
+    DefineUpdate(accumulator, values, domain);
   }
 
   Exprs Combine(const Reduction& reduction, Exprs parameters) const {
@@ -488,8 +494,7 @@ class PipelineBuilder {
     if (kernel_.store_condition) domain.where(scope.Values({*kernel_.store_condition})[0]);
     const Expr address = scope.Position(kernel_.store_address);
     Exprs values = StoredOutputs(scope);
-    values[0] = Mentioning(domain, values[0]);
-    Define(output(address), values);
+    DefineUpdate(output(address), values, domain);
 
     ScheduleSequential(output, domain, kernel_.independent_lanes ? Lanes() : 1);
   }

@@ -87,8 +87,8 @@ Expr Logistic(const Expr& x) {
 }
 
 Expr Erf(const Expr& x) {
-  // From here on erf rounds to 1. Below, a minimax rational fit.
-  constexpr float kSaturates = 3.92F;
+  // A minimax rational fit, which passes 1 soon after erf starts to round to it.
+  constexpr float kSaturates = 4.2F;
   const Expr magnitude = AtMost(Abs(x), kSaturates);
   const Expr square = Mul(magnitude, magnitude);
   const Expr numerator =
@@ -97,7 +97,7 @@ Expr Erf(const Expr& x) {
   const Expr denominator = Polynomial(
       square, {1.0F, 0.502076268F, 0.114109203F, 0.0149692381F, 0.00116253854F, 3.80917591e-05F});
   const Expr ratio = AtMost(Div(Mul(magnitude, numerator), denominator), 1.0F);
-  return WithSignOf(select(Equal(magnitude, kSaturates), 1.0F, ratio), x);
+  return WithSignOf(ratio, x);
 }
 
 Expr Log(const Expr& x) {

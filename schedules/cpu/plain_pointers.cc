@@ -39,6 +39,13 @@ class BufferFieldRemover : public Halide::Internal::IRMutator {
     return known.defined() ? known : Expr(call);
   }
 
+  // Halide takes a load that names no parameter to be from aligned memory of its own.
+  Expr visit(const Halide::Internal::Load* load) override {
+    if (!load->name.starts_with(OutputPrefix())) return IRMutator::visit(load);
+    return Halide::Internal::Load::make(load->type, load->name, mutate(load->index), load->image,
+                                        output_, mutate(load->predicate), load->alignment);
+  }
+
   std::string OutputPrefix() const { return output_.name().substr(0, output_.name().find('.')); }
 
   Halide::Parameter output_;
