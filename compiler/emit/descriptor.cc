@@ -35,14 +35,14 @@ void RecordOrder(std::span<Item> items, const char* Item::* name, int32_t Item::
   for (size_t i = 0; i < items.size(); ++i) items[i].*order = sorted[i];
 }
 
-int64_t EncodeExtent(const Dim& dim, const std::vector<std::string>& inputs) {
+int64_t EncodeExtent(const Dim& dim, const std::map<std::string, int>& inputs) {
   if (dim.is_constant()) return dim.constant();
   std::set<std::string> symbols;
   dim.CollectSymbols(symbols);
   for (const std::string& symbol : symbols) {
-    const auto found = std::ranges::find(inputs, symbol);
+    const auto found = inputs.find(symbol);
     if (found == inputs.end()) return GRAFT_EXTENT_FROM_DATA;
-    if (dim.AsSymbol() != nullptr) return GRAFT_EXTENT_OF_DIM(found - inputs.begin());
+    if (dim.AsSymbol() != nullptr) return GRAFT_EXTENT_OF_DIM(found->second);
   }
   return GRAFT_EXTENT_COMPUTED;
 }
@@ -90,7 +90,7 @@ void Descriptor::Describe(const Tree& tree, const char* name, std::vector<std::s
   for (size_t i = 0; i < values.size(); ++i) {
     const TensorType& type = values[i].type();
     Extents& shape = shapes_.emplace_back();
-    for (const Dim& dim : type.shape) shape.push_back(EncodeExtent(dim, symbols_));
+    for (const Dim& dim : type.shape) shape.push_back(EncodeExtent(dim, dim_indices_));
     to.leaves.push_back({.path = Keep(std::move(paths[i])),
                          .type = Keep(type.ToString()),
                          .shape = shape.data(),
@@ -111,8 +111,10 @@ void Descriptor::Describe(const Tree& tree, const char* name, std::vector<std::s
 absl::StatusOr<std::unique_ptr<Descriptor>> Descriptor::Create(const Function& function) {
   std::unique_ptr<Descriptor> self(new Descriptor(function));
   const Signature& signature = function.signature;
-  self->symbols_ = function.InputSymbols();
-  for (const std::string& symbol : self->symbols_) self->dim_names_.push_back(self->Keep(symbol));
+  for (const std::string& symbol : function.InputSymbols()) {
+    self->dim_indices_.emplace(symbol, self->dim_names_.size());
+    self->dim_names_.push_back(self->Keep(symbol));
+  }
   self->Describe(signature.arguments, "", signature.ArgumentPaths(), function.body.parameters,
                  self->arguments_);
   self->Describe(signature.result, signature.leaves_by_name ? "" : "result",

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -40,7 +41,7 @@ class Descriptor {
   const Function& source_;
   std::deque<std::string> strings_;
   std::deque<Extents> shapes_;
-  std::vector<std::string> symbols_;
+  std::map<std::string, int> dim_indices_;
   std::vector<const char*> dim_names_;
   OwnedTree arguments_, result_;
   graft_function function_ = {};

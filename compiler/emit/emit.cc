@@ -43,6 +43,8 @@ std::string WeightsPath(const std::string& output) {
 
 std::string PrefixFor(const EmitOptions& options) {
   if (!options.name.empty()) return SymbolPrefix(options.name);
+  // An executable exports nothing, so its bytes need not depend on its name.
+  if (IsExecutableName(options.output)) return "model";
   const std::string stem = fs::path(options.output).stem();
   return SymbolPrefix(stem.starts_with("lib") && stem.size() > 3 ? stem.substr(3) : stem);
 }

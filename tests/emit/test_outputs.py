@@ -56,6 +56,12 @@ def test_the_same_model_gives_the_same_bytes(tmp_path, name):
     assert set(contents[0]) == {"digits.graft", name} | ({"m.h"} if "." in name else set())
 
 
+def test_an_executable_does_not_depend_on_its_name(tmp_path):
+    model = write_model(tmp_path, SCALE.format(2))
+    first, second = (compile_model(model, tmp_path / name) for name in ("first", "second"))
+    assert first.read_bytes() == second.read_bytes()
+
+
 @pytest.mark.parametrize(
     ("output", "flags", "prefix"),
     [
