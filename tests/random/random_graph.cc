@@ -17,9 +17,9 @@ namespace {
 
 using enum ScalarFn;
 
-// Bounds on floats that keep products, and sums of up to 20,000 terms, exact in f32.
-constexpr double kFactorLimit = 16;
-constexpr double kTermLimit = 512;
+// Bounds on floats that keep products, and sums of up to 200,000 terms, exact in f32.
+constexpr double kFactorLimit = 8;
+constexpr double kTermLimit = 64;
 constexpr double kSumBound = 1 << 24;
 
 Tree ListOfLeaves(size_t count) { return {Tree::Kind::kList, std::vector<Tree>(count)}; }
@@ -161,15 +161,39 @@ class Generator : public RandomValues {
     return Combined(kAdd, x, ConvertExactly(scalar, x.dtype()));
   }
 
-  // A function that rounds, or a softmax.
+  Value Softmax(Value x, int axis) {
+    const Value weights = Exp(x - Reduce(kMax, x, {axis}, true));
+    return weights / Reduce(kAdd, weights, {axis}, true);
+  }
+
+  // These two results are kept away from zero, where their relative error has no bound.
+  Value Attention(Value queries) {
+    Shape shape = queries.shape();
+    shape[shape.size() - 2] = AnyOf<Dim>({7, 64, AnySize()});
+    if (!IsModest(shape) ||
+        !IsModest(Joined(Shape(shape.begin(), shape.end() - 1), {queries.dim(-2)}))) {
+      return {};
+    }
+    const int last = queries.rank() - 1;
+    const Value scores = MatMul(queries, MoveAxis(NewInput({DType::kF32, shape}), last, last - 1));
+    return MatMul(Softmax(scores * 0.125, last), NewInput({DType::kF32, shape})) + 10.0;
+  }
+
+  Value LayerNorm(Value x) {
+    const Axes last = {x.rank() - 1};
+    const Value count = DimValue(builder(), x.dim(-1), x.dtype());
+    const Value centered = x - Reduce(kAdd, x, last, true) / count;
+    return centered / Sqrt(Reduce(kAdd, centered * centered, last, true) / count + 1.0) + 10.0;
+  }
+
+  // A function or a layer that rounds.
   Value Approximate(Value x) {
     if (!IsFloat(x.dtype()) || BitWidth(x.dtype()) < 16) return {};
     x = Tamed(x, kFactorLimit) * 0.25;
-    if (x.rank() > 0 && OneIn(3)) {
-      const Axes axes = {OneIn(3) ? AnyAxis(x) : x.rank() - 1};
-      const Value weights = Exp(x - Reduce(kMax, x, axes, true));
-      return weights / Reduce(kAdd, weights, axes, true);
+    if (x.dtype() == DType::kF32 && x.rank() > 0 && OneIn(2)) {
+      return x.rank() > 1 && !has_specials() && OneIn(2) ? Attention(x) : LayerNorm(x);
     }
+    if (x.rank() > 0 && OneIn(3)) return Softmax(x, OneIn(3) ? AnyAxis(x) : x.rank() - 1);
     const auto fn =
         static_cast<ScalarFn>(Between(static_cast<int>(kSqrt), static_cast<int>(kAtanh)));
     const Value result = Apply(fn, {x});
@@ -206,7 +230,7 @@ class Generator : public RandomValues {
     for (int i = 0; i < x.rank(); ++i) {
       if (x.dim(i) != 1) shape[axes[i]] = x.dim(i);
     }
-    return Like(BroadcastInDim(x, shape, axes), x);
+    return IsModest(shape) ? Like(BroadcastInDim(x, shape, axes), x) : Value();
   }
 
   Value Sliced(Value x) {
@@ -409,7 +433,10 @@ class Generator : public RandomValues {
     const int batch = is_plain ? 0 : Between(0, x.rank() - contracting);
     Shape ordered = Pick(x.shape(), Axes(left.begin(), left.begin() + batch + contracting));
     for (int i = AnyOf<int>({1, 1, 1, 0, 2}); i > 0; --i) ordered.push_back(AnySize());
-    if (!IsModest(ordered)) return {};
+    const Shape free = Pick(x.shape(), Axes(left.begin() + batch + contracting, left.end()));
+    Shape result = Joined(ordered, free);
+    result.erase(result.begin() + batch, result.begin() + batch + contracting);
+    if (!IsModest(ordered) || !IsModest(result)) return {};
     const Axes right = Permutation(static_cast<int>(ordered.size()));
     const Value y = Weights({x.dtype(), Pick(ordered, InversePermutation(right))});
     const auto part = [](const Axes& axes, int first, int count) {
@@ -446,7 +473,9 @@ class Generator : public RandomValues {
     filter.emplace_back(channels / op.groups);
     filter.emplace_back(op.groups * (op.groups > 2 ? AnyOf<int>({1, 1, 2})
                                                    : AnyOf<int>({1, 3, 8, 16, 21, 64, 70})));
-    if (!IsModest(filter)) return {};
+    Shape result = x.shape();
+    result.back() = filter.back();
+    if (!IsModest(filter) || !IsModest(result)) return {};
     const Value weights =
         has_specials() ? NewConstant({x.dtype(), filter}) : Weights({x.dtype(), filter});
     Value y = WithEpilogue(builder().CreateOne(op, {x, weights}));

@@ -10,7 +10,8 @@ namespace graft {
 namespace {
 
 constexpr int64_t kLargestSymbol = 19;
-constexpr int64_t kMaxTestElements = 20000;
+constexpr int64_t kMostElements = 20000;
+constexpr int64_t kMostLargeElements = 200000;
 
 bool IsInexact(DType dtype) { return IsFloat(dtype) || IsComplex(dtype); }
 
@@ -20,7 +21,8 @@ RandomValues::RandomValues(int seed, bool takes_arguments)
     : random_(seed),
       takes_arguments_(takes_arguments),
       has_specials_(takes_arguments && OneIn(4)),
-      has_symbols_(takes_arguments && OneIn(3)) {}
+      has_symbols_(takes_arguments && OneIn(3)),
+      is_large_(OneIn(5)) {}
 
 Axes RandomValues::Permutation(int rank) {
   Axes axes = AllAxes(rank);
@@ -46,6 +48,7 @@ DType RandomValues::AnyDType() {
 Dim RandomValues::AnySize() {
   if (has_symbols_ && OneIn(3)) return Dim::Symbol(OneIn(3) ? "m" : "n");
   if (OneIn(60)) return 0;
+  if (is_large_ && !OneIn(4)) return AnyOf<int>({14, 28, 49, 64, 96, 128, 197, 384, 1001});
   return AnyOf<int>({1, 2, 2, 3, 3, 4, 5, 7, 8, 16, 17, 33, 67});
 }
 
@@ -57,13 +60,13 @@ Shape RandomValues::AnyShape() {
   return shape;
 }
 
-bool RandomValues::IsModest(const Shape& shape) {
+bool RandomValues::IsModest(const Shape& shape) const {
   double count = 1;
   for (const Dim& size : shape) {
     const Dim largest = size.Substitute([](const std::string&) { return kLargestSymbol; });
     count *= std::max<int64_t>(largest.constant(), 1);
   }
-  return shape.size() <= 6 && count <= kMaxTestElements;
+  return shape.size() <= 6 && count <= (is_large_ ? kMostLargeElements : kMostElements);
 }
 
 Value RandomValues::Bounded(Value value, double bound) {
@@ -85,8 +88,8 @@ Value RandomValues::Tamed(Value value, double limit) {
 
 Value RandomValues::ConvertExactly(Value value, DType to) {
   if (IsInexact(to) && IsInteger(value.dtype())) {
-    if (BitWidth(value.dtype()) > 8) value = Binary(ScalarFn::kRem, value, 200);
-    value = Bounded(Convert(value, to), 256);
+    if (BitWidth(value.dtype()) > 8) value = Binary(ScalarFn::kRem, value, 50);
+    value = Bounded(Convert(value, to), BitWidth(value.dtype()) > 8 ? 50 : 256);
   }
   // A narrow float might overflow into a special value.
   if (IsNarrowFloat(to) && !has_specials_ && BoundOf(value) > kSmall * 2) {

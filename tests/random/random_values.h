@@ -36,7 +36,7 @@ class RandomValues {
   Dim AnySize();
   Shape AnyShape();
   // Whether a tensor of this shape is small enough for all values of the symbols.
-  static bool IsModest(const Shape& shape);
+  bool IsModest(const Shape& shape) const;
 
   // `bound` limits the magnitude of a float's finite elements, or of a complex number's parts.
   Value Bounded(Value value, double bound);
@@ -66,6 +66,8 @@ class RandomValues {
   bool takes_arguments_;
   bool has_specials_;
   bool has_symbols_;
+  // Whether tensors may be large enough to be split among threads.
+  bool is_large_;
   Values pool_;
   std::map<Value, double> bounds_;
 };
