@@ -36,7 +36,10 @@ bool Fits(const Ratio& ratio, DType dtype) {
   const auto is_modest = [](int64_t x, int64_t bound) { return -bound <= x && x <= bound; };
   return is_modest(dim.constant(), limit * 64) &&
          std::ranges::all_of(dim.terms(), [&](const Dim::Term& term) {
-           return is_modest(term.coefficient, limit);
+           // A factor with many significant bits would make a float product round.
+           const int zeros = std::countr_zero(static_cast<uint64_t>(term.coefficient));
+           return is_modest(term.coefficient, limit) &&
+                  (!IsFloat(dtype) || is_modest(term.coefficient >> zeros, 127));
          });
 }
 

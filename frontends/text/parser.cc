@@ -49,6 +49,12 @@ void AppendLeaves(const Node& node, Values& values) {
   for (const Node& child : node.children) AppendLeaves(child, values);
 }
 
+int64_t NodeCount(const Node& node) {
+  int64_t count = 1;
+  for (const Node& child : node.children) count += NodeCount(child);
+  return count;
+}
+
 void SortByKey(Node& dict) {
   std::vector<Node> sorted;
   for (auto& [key, place] : dict.places) {
@@ -95,6 +101,8 @@ struct FileState {
   std::map<std::string, size_t> function_places;
   // Where functions are called before they are defined.
   std::map<std::string, size_t> forward_calls;
+  // Naming a subtree or a callee is short, however many leaves it stands for.
+  int64_t implied_nodes_left = 1 << 20;
 };
 
 class FunctionParser {
@@ -157,6 +165,11 @@ class FunctionParser {
 
   void ReportBuilderError(size_t position) {
     if (!builder_.ok()) scanner_.FailAt(position, std::string(builder_.status().message()));
+  }
+
+  void CountImplied(int64_t nodes, size_t position) {
+    file_.implied_nodes_left -= nodes;
+    if (file_.implied_nodes_left < 0) FailAt(position, "too many leaves are implied; list them");
   }
 
   // Trees.
@@ -225,8 +238,15 @@ class FunctionParser {
 
   Node ParseResultLeaf() {
     if (!AtReference()) return {.value = ParseValue()};
+    return ParseSubtree();
+  }
+
+  Node ParseSubtree() {
+    const size_t start = scanner_.Position();
     const Node* node = ParseReference();
-    return node != nullptr ? *node : Node{.value = Placeholder()};
+    if (node == nullptr) return {.value = Placeholder()};
+    CountImplied(NodeCount(*node) - 1, start);
+    return *node;
   }
 
   Signature::Donation ParseDonation(const Node& result) {
@@ -437,7 +457,7 @@ class FunctionParser {
         operands.push_back({Value(), start});
       } else if (std::holds_alternative<CallOp>(call.primitive) && AtReference()) {
         Values leaves;
-        if (const Node* node = ParseReference()) AppendLeaves(*node, leaves);
+        AppendLeaves(ParseSubtree(), leaves);
         for (Value leaf : leaves) operands.push_back({leaf});
       } else {
         operands.push_back({ParseValue()});
@@ -527,6 +547,7 @@ class FunctionParser {
         file_.forward_calls.emplace(op->callee, call.position);
       } else if (!call.attributes.contains("results")) {
         op->results = ResultsOfCall(file_.module.functions[callee->second], call.operands);
+        CountImplied(std::ssize(op->results), call.position);
       }
     } else if (const auto* op = std::get_if<BindDimOp>(&call.primitive)) {
       if (!symbols_.insert(op->symbol).second) {

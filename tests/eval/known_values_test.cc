@@ -76,7 +76,8 @@ TEST(KnownValues, DeclinesWhatWrapsOrRounds) {
        {"k", "add(k, n)", "convert(n, to=i8)", "convert(sub(n, 1), to=u32)",
         "add(n, 9223372036854775807)", "mul(convert(n, to=i32), 1664525000)",
         "convert(mul(f, 0.7), to=i64)", "convert(mul(div(f, 3), 3), to=i64)",
-        "convert(convert(n, to=f16), to=i64)", "div(n, 0)", "u64[] 18446744073709551615"}) {
+        "convert(convert(n, to=f16), to=i64)", "div(n, 0)",
+        "convert(mul(f, 0.99951171875), to=i64)", "u64[] 18446744073709551615"}) {
     EXPECT_EQ(DimsOf(expression), "unknown") << expression;
   }
 }

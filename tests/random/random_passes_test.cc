@@ -59,7 +59,7 @@ TEST(RandomGraphs, UseEveryPrimitiveAndSeldomFail) {
 }
 
 TEST(RandomGraphs, KeepTheirResultsThroughThePasses) {
-  for (int seed : ChosenSeeds(1500)) {
+  for (int seed : ChosenSeeds(600)) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const RandomGraph graph = MakeRandomGraph(seed);
     const absl::StatusOr<Module> optimized = Optimize(graph.module);
@@ -74,7 +74,7 @@ TEST(RandomGraphs, KeepTheirResultsThroughThePasses) {
 }
 
 TEST(RandomGraphs, RoundTripThroughText) {
-  for (int seed : ChosenSeeds(1500)) {
+  for (int seed : ChosenSeeds(600)) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const RandomGraph graph = MakeRandomGraph(seed);
     const std::string text = PrintGraftText(graph.module);

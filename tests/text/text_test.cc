@@ -169,6 +169,9 @@ TEST(Text, NamesTheCauseOfEachError) {
       {"return x donate p to result", "from one leaf to one leaf"},
       {"origin \"open\n return x", "not closed"},
       {"return x } function f() { return none", "another function is named f"},
+      {"return x } function g(t: [" + Repeated("none,", 2000) + "]) { return [" +
+           Repeated("t,", 2000),
+       "too many leaves are implied"},
       {"return " + Repeated("[", 100000), "nests deeper than the limit of 128"},
       {"return " + Repeated("neg(", 100000), "nest deeper"},
       {"return f32[" + Repeated("(", 100000), "nest deeper"},
