@@ -1,13 +1,13 @@
 #include "compiler/lower/pipeline.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "compiler/ir/ops.h"
 #include "compiler/kernel/costs.h"
 #include "compiler/lower/exact.h"
 #include "compiler/lower/scalar_ops.h"
+#include "compiler/lower/scope.h"
 #include "schedules/cpu/contraction.h"
 #include "schedules/cpu/loops.h"
 #include "schedules/cpu/plain_pointers.h"
@@ -21,13 +21,7 @@ using Halide::Func;
 using Halide::RDom;
 using Halide::Tuple;
 using Halide::Var;
-using Halide::Internal::make_const;
 using Kind = Node::Kind;
-using Exprs = std::vector<Expr>;
-
-Expr Component(const Halide::FuncRef& ref, int position) {
-  return ref.size() == 1 ? Expr(ref) : Expr(ref[position]);
-}
 
 void Define(Halide::FuncRef ref, const Exprs& values) {
   if (values.size() == 1) {
@@ -48,153 +42,6 @@ void DefineUpdate(const Halide::FuncRef& ref, Exprs values, const RDom& domain) 
   }
   Define(ref, values);
 }
-
-// What the expressions of one kernel refer to.
-struct Sources {
-  const Kernel& kernel;
-  std::vector<Halide::ImageParam> inputs;
-  std::map<std::string, Halide::Param<int32_t>> symbols;
-  Func output{"out"};
-  // The results of each reduction, over the kernel's own variables.
-  std::vector<Exprs> reduced;
-  // Nodes that are read back from a row, at the position of a loop variable.
-  std::map<NodeId, std::function<Expr(const std::map<int, Expr>&)>> kept;
-};
-
-// Turns nodes into expressions, for one meaning of the loop variables.
-class Scope {
- public:
-  Scope(const Sources& sources, std::map<int, Expr> variables, Exprs parameters = {})
-      : sources_(sources), variables_(std::move(variables)), parameters_(std::move(parameters)) {}
-
-  Exprs Values(const std::vector<NodeId>& nodes) {
-    Exprs values;
-    for (NodeId node : nodes) values.push_back(Value(node));
-    for (Expr& value : values) value = Close(value);
-    return values;
-  }
-
-  Expr Position(const Dim& index) { return Close(Integer(index, Halide::Int(32))); }
-
- private:
-  // Puts the definitions of the names that `expr` may use around it.
-  Expr Close(Expr expr) const {
-    for (auto it = lets_.rbegin(); it != lets_.rend(); ++it) {
-      expr = Halide::Internal::Let::make(it->first, it->second, expr);
-    }
-    return Halide::Internal::common_subexpression_elimination(expr);
-  }
-
-  // Values are named, since parts of Halide walk a shared expression once for each use.
-  Expr Value(NodeId id) {
-    if (const auto known = values_.find(id); known != values_.end()) return known->second;
-    const auto kept = sources_.kept.find(id);
-    Expr value =
-        kept == sources_.kept.end() ? Compute(sources_.kernel.nodes[id]) : kept->second(variables_);
-    if (!Halide::Internal::is_const(value)) {
-      lets_.emplace_back(Halide::Internal::unique_name('n'), value);
-      value = Halide::Internal::Variable::make(value.type(), lets_.back().first);
-    }
-    return values_[id] = value;
-  }
-
-  Expr Compute(const Node& node) {
-    Exprs operands;
-    for (NodeId operand : node.operands) operands.push_back(Value(operand));
-    const DType from =
-        operands.empty() ? node.dtype : sources_.kernel.nodes[node.operands.back()].dtype;
-    const Halide::Type i32 = Halide::Int(32);
-    switch (node.kind) {
-      case Kind::kLiteral:
-        return LiteralExpr(node.dtype, node.number);
-      case Kind::kLoad:
-        return FromStored(node.dtype, sources_.inputs[node.number](Integer(node.index, i32)));
-      case Kind::kLoadOutput:
-        return FromStored(node.dtype, Component(sources_.output(Integer(node.index, i32)),
-                                                static_cast<int>(node.number)));
-      case Kind::kIndex:
-        return Halide::cast(
-            StoredType(node.dtype),
-            Integer(node.index, HasIndexVariable(node.index) ? i32 : Halide::Int(64)));
-      case Kind::kNonNegative:
-        return Integer(node.index, i32) >= 0;
-      case Kind::kClampedIndex:
-        return Clamped(operands[0], Integer(node.index, i32));
-      case Kind::kApply:
-        return ApplyExpr(static_cast<ScalarFn>(node.number), from, operands);
-      case Kind::kConvert:
-        return ConvertExpr(from, node.dtype, operands[0]);
-      case Kind::kBitcast:
-        return FromStored(node.dtype,
-                          Halide::reinterpret(StoredType(node.dtype), ToStored(from, operands[0])));
-      case Kind::kReduced:
-        return sources_.reduced[node.number][node.position];
-      case Kind::kParameter:
-        break;
-    }
-    return parameters_[node.number];
-  }
-
-  static Expr Clamped(Expr index, const Expr& last) {
-    if (index.type().bits() < 32) index = Halide::cast<int32_t>(index);
-    index = Halide::clamp(index, make_const(index.type(), 0), Halide::cast(index.type(), last));
-    // The simplifier drops bounds that it can prove, even where bounds inference cannot.
-    const Expr zero = Halide::cast<int32_t>(exact::OpaqueZero());
-    return Halide::unsafe_promise_clamped(Halide::cast<int32_t>(index), zero, last + zero);
-  }
-
-  Expr Integer(const Dim& dim, Halide::Type type) {
-    // An address is in range even if a coefficient is not, as the step of a one-element slice.
-    const auto number = [&](int64_t value) {
-      return make_const(type, type.bits() == 32 ? int64_t{static_cast<int32_t>(value)} : value);
-    };
-    Expr sum = number(dim.constant());
-    for (const Dim::Term& term : dim.terms()) {
-      Expr fixed = number(term.coefficient);
-      Expr changing = number(1);
-      for (const Dim::AtomRef& factor : term.factors) {
-        if (HasIndexVariable(Dim::FromAtom(factor))) {
-          changing = AtomValue(*factor, type);
-        } else {
-          fixed *= Halide::cast(type, AtomValue(*factor, Halide::Int(64)));
-        }
-      }
-      sum += changing * fixed;
-    }
-    return sum;
-  }
-
-  Expr AtomValue(const Dim::Atom& atom, Halide::Type type) {
-    if (atom.kind == Dim::Atom::Kind::kSymbol) {
-      const std::optional<int> variable = IndexVariable(atom.name);
-      return Halide::cast(type,
-                          variable ? Variable(*variable) : Expr(sources_.symbols.at(atom.name)));
-    }
-    const Expr a = Integer(atom.lhs, type);
-    const Expr b = Integer(atom.rhs, type);
-    if (atom.kind == Dim::Atom::Kind::kMin) return Halide::min(a, b);
-    if (atom.kind == Dim::Atom::Kind::kMax) return Halide::max(a, b);
-    // Halide's division rounds down only for a positive divisor.
-    if (type.bits() == 32 || ProvablyLessEqual(0, atom.rhs)) return a / b;
-    return Halide::select(b < 0, -a / -b, a / b);
-  }
-
-  Expr Variable(int variable) {
-    if (const auto known = variables_.find(variable); known != variables_.end())
-      return known->second;
-    const std::vector<Node>& nodes = sources_.kernel.nodes;
-    const auto definition = std::ranges::find_if(nodes, [&](const Node& node) {
-      return node.kind == Kind::kClampedIndex && node.number == variable;
-    });
-    return Value(static_cast<NodeId>(definition - nodes.begin()));
-  }
-
-  const Sources& sources_;
-  std::map<int, Expr> variables_;
-  Exprs parameters_;
-  std::map<NodeId, Expr> values_;
-  std::vector<std::pair<std::string, Expr>> lets_;
-};
 
 class PipelineBuilder {
  public:
@@ -254,7 +101,7 @@ class PipelineBuilder {
   }
 
   // Adds the loops to `variables`. The innermost one runs `inner_extent` times, if that is given.
-  RDom DomainOver(const std::vector<Loop>& loops, std::map<int, Expr>& variables,
+  RDom DomainOver(const std::vector<Loop>& loops, Bindings& variables,
                   const Expr& inner_extent = Expr()) {
     Halide::Region region;
     for (auto it = loops.rbegin(); it != loops.rend(); ++it)
@@ -290,7 +137,7 @@ class PipelineBuilder {
 
   // Adds an update that folds the reduction's element into `accumulator`.
   void Accumulate(const Reduction& reduction, const Halide::FuncRef& accumulator,
-                  const std::map<int, Expr>& variables, const RDom& domain,
+                  const Bindings& variables, const RDom& domain,
                   const std::function<Expr(const Expr&)>& mark_right_factor = std::identity()) {
     Scope scope(sources_, variables);
     Exprs values;
@@ -356,7 +203,7 @@ class PipelineBuilder {
     for (const Loop& loop : reduction.loops)
       fold.length *= static_cast<double>(Estimate(loop.extent));
     const Exprs initial = Scope(sources_, variables_).Values(reduction.initial);
-    std::map<int, Expr> variables = variables_;
+    Bindings variables = variables_;
     if (!PrefersOwnLanes(reduction)) {
       Define(fold.total(outer), initial);
       fold.domain = DomainOver(reduction.loops, variables);
@@ -407,7 +254,7 @@ class PipelineBuilder {
     const std::vector<Var> vars = OuterVars(reduction.depth + 1);
     row(vars) = Scope(sources_, variables_).Values({*reduction.same_as_element})[0];
     const auto reader = [&](const Loop& loop) {
-      return [row, vars, variable = loop.variable](const std::map<int, Expr>& variables) {
+      return [row, vars, variable = loop.variable](const Bindings& variables) {
         Exprs position(vars.begin(), vars.end());
         position[0] = variables.at(variable);
         return Expr(row(position));
@@ -432,7 +279,7 @@ class PipelineBuilder {
     ScheduleLoops(nest);
   }
 
-  Expr WithPrefetch(const Contraction& product, std::map<int, Expr> variables, const Expr& weight) {
+  Expr WithPrefetch(const Contraction& product, Bindings variables, const Expr& weight) {
     const Reduction& reduction = kernel_.reductions.front();
     const Node& load = kernel_.nodes[kernel_.nodes[reduction.elements[0]].operands[1]];
     if (load.kind != Kind::kLoad) return weight;
@@ -443,6 +290,18 @@ class PipelineBuilder {
     variables[kernel_.loops.back().variable] = 0;
     const Expr matrix_start = Scope(sources_, variables).Position(load.index);
     return FetchAhead(product, weight, sources_.inputs[load.number], matrix_start, step);
+  }
+
+  // Evenly spaced rows are constant offsets from the first. Others each need their start.
+  void SeparateRowStarts() {
+    const Reduction& reduction = kernel_.reductions.front();
+    const Loop& rows = kernel_.loops[kernel_.loops.size() - 2];
+    const Node& left = kernel_.nodes[kernel_.nodes[reduction.elements[0]].operands[0]];
+    const std::optional<Dim> spacing = StrideOf(left.index, rows.variable);
+    if (left.kind != Kind::kLoad || (rows.extent.is_constant() && spacing && spacing->is_constant())) return;
+    sources_.row_load = &left;
+    sources_.row_start = left.index;
+    for (const Loop& loop : reduction.loops) sources_.row_start = WithVariable(sources_.row_start, loop.variable, 0);
   }
 
   void BuildContraction() {
@@ -459,11 +318,12 @@ class PipelineBuilder {
 
     // Whole tiles are computed: past the last column are a panel's zeros, and
     // past the last row that row again.
-    std::map<int, Expr> variables = variables_;
+    Bindings variables = variables_;
     variables[kernel_.loops[rank - 1].variable] = product.panel * width + product.lane;
     if (!Halide::Internal::is_const(rows.extent)) {
       variables[kernel_.loops[rank - 2].variable] = Halide::min(rows.var, rows.extent - 1);
     }
+    SeparateRowStarts();
     const std::vector<Var> outer = OuterVars(rank - 1);
     const Halide::FuncRef sum = product.sums(Joined({product.lane, product.panel}, outer));
     Define(sum, Scope(sources_, {}).Values(reduction.initial));
@@ -488,7 +348,7 @@ class PipelineBuilder {
       untouched.push_back(Halide::undef(StoredType(kernel_.nodes[node].dtype)));
     Define(output(Var("position")), untouched);
 
-    std::map<int, Expr> variables;
+    Bindings variables;
     RDom domain = DomainOver(kernel_.loops, variables);
     Scope scope(sources_, variables);
     if (kernel_.store_condition) domain.where(scope.Values({*kernel_.store_condition})[0]);
@@ -504,7 +364,7 @@ class PipelineBuilder {
   Sources sources_;
   std::vector<Halide::Argument> arguments_;
   std::vector<LoopAxis> axes_;
-  std::map<int, Expr> variables_;
+  Bindings variables_;
 };
 
 }  // namespace

@@ -1,0 +1,146 @@
+#include "compiler/lower/scope.h"
+
+#include <algorithm>
+
+#include "compiler/lower/exact.h"
+#include "compiler/lower/scalar_ops.h"
+
+namespace graft {
+namespace {
+
+using Halide::cast;
+using Halide::Expr;
+using Halide::Internal::make_const;
+using Kind = Node::Kind;
+
+// Halide refuses an address that it cannot bound. The simplifier drops bounds that
+// it can prove even where bounds inference cannot, so these ones are opaque.
+Expr PromiseNonNegative(const Expr& index) {
+  const Expr zero = exact::OpaqueZero();
+  return Halide::unsafe_promise_clamped(index, cast<int32_t>(zero), cast<int32_t>(~zero >> 1));
+}
+
+Expr Clamped(Expr index, const Expr& last) {
+  if (index.type().bits() < 32) index = cast<int32_t>(index);
+  index = Halide::clamp(index, make_const(index.type(), 0), cast(index.type(), last));
+  return PromiseNonNegative(cast<int32_t>(index));
+}
+
+}  // namespace
+
+Expr Component(const Halide::FuncRef& ref, int position) {
+  return ref.size() == 1 ? Expr(ref) : Expr(ref[position]);
+}
+
+Exprs Scope::Values(const std::vector<NodeId>& nodes) {
+  Exprs values;
+  for (NodeId node : nodes) values.push_back(Value(node));
+  for (Expr& value : values) value = Close(value);
+  return values;
+}
+
+Expr Scope::Position(const Dim& index) { return Close(Integer(index)); }
+
+// Puts the definitions of the names that `expr` may use around it.
+Expr Scope::Close(Expr expr) const {
+  for (auto it = lets_.rbegin(); it != lets_.rend(); ++it) {
+    expr = Halide::Internal::Let::make(it->first, it->second, expr);
+  }
+  return Halide::Internal::common_subexpression_elimination(expr);
+}
+
+// Values are named, since parts of Halide walk a shared expression once for each use.
+Expr Scope::Value(NodeId id) {
+  if (const auto known = values_.find(id); known != values_.end()) return known->second;
+  const auto kept = sources_.kept.find(id);
+  Expr value = kept == sources_.kept.end() ? Compute(sources_.kernel.nodes[id]) : kept->second(variables_);
+  if (!Halide::Internal::is_const(value)) {
+    lets_.emplace_back(Halide::Internal::unique_name('n'), value);
+    value = Halide::Internal::Variable::make(value.type(), lets_.back().first);
+  }
+  return values_[id] = value;
+}
+
+Expr Scope::Compute(const Node& node) {
+  Exprs operands;
+  for (NodeId operand : node.operands) operands.push_back(Value(operand));
+  const DType from = operands.empty() ? node.dtype : sources_.kernel.nodes[node.operands.back()].dtype;
+  switch (node.kind) {
+    case Kind::kLiteral:
+      return LiteralExpr(node.dtype, node.number);
+    case Kind::kLoad:
+      return FromStored(node.dtype, sources_.inputs[node.number](Address(node)));
+    case Kind::kLoadOutput:
+      return FromStored(node.dtype, Component(sources_.output(Address(node)), static_cast<int>(node.number)));
+    case Kind::kIndex:
+      return cast(StoredType(node.dtype), Integer(node.index, Halide::Int(HasIndexVariable(node.index) ? 32 : 64)));
+    case Kind::kNonNegative:
+      return Integer(node.index) >= 0;
+    case Kind::kClampedIndex:
+      return Clamped(operands[0], Integer(node.index));
+    case Kind::kApply:
+      return ApplyExpr(static_cast<ScalarFn>(node.number), from, operands);
+    case Kind::kConvert:
+      return ConvertExpr(from, node.dtype, operands[0]);
+    case Kind::kBitcast:
+      return FromStored(node.dtype, Halide::reinterpret(StoredType(node.dtype), ToStored(from, operands[0])));
+    case Kind::kReduced:
+      return sources_.reduced[node.number][node.position];
+    case Kind::kParameter:
+      break;
+  }
+  return parameters_[node.number];
+}
+
+Expr Scope::Address(const Node& load) {
+  if (&load != sources_.row_load) return Integer(load.index);
+  // Left in view, a row's start gets mixed into arithmetic in the inner loop.
+  const Expr start = Integer(sources_.row_start) ^ cast<int32_t>(exact::OpaqueZero());
+  return PromiseNonNegative(start) + Integer(load.index - sources_.row_start);
+}
+
+Expr Scope::Integer(const Dim& dim, Halide::Type type) {
+  // An address is in range even if a coefficient is not, as the step of a one-element slice.
+  const auto number = [&](int64_t value) {
+    return make_const(type, type.bits() == 32 ? int64_t{static_cast<int32_t>(value)} : value);
+  };
+  Expr sum = number(dim.constant());
+  for (const Dim::Term& term : dim.terms()) {
+    Expr fixed = number(term.coefficient);
+    Expr changing = number(1);
+    for (const Dim::AtomRef& factor : term.factors) {
+      if (HasIndexVariable(Dim::FromAtom(factor))) {
+        changing = AtomValue(*factor, type);
+      } else {
+        fixed *= cast(type, AtomValue(*factor, Halide::Int(64)));
+      }
+    }
+    sum += changing * fixed;
+  }
+  return sum;
+}
+
+Expr Scope::AtomValue(const Dim::Atom& atom, Halide::Type type) {
+  if (atom.kind == Dim::Atom::Kind::kSymbol) {
+    const std::optional<int> variable = IndexVariable(atom.name);
+    return cast(type, variable ? Variable(*variable) : Expr(sources_.symbols.at(atom.name)));
+  }
+  const Expr a = Integer(atom.lhs, type);
+  const Expr b = Integer(atom.rhs, type);
+  if (atom.kind == Dim::Atom::Kind::kMin) return Halide::min(a, b);
+  if (atom.kind == Dim::Atom::Kind::kMax) return Halide::max(a, b);
+  // Halide's division rounds down only for a positive divisor.
+  if (type.bits() == 32 || ProvablyLessEqual(0, atom.rhs)) return a / b;
+  return Halide::select(b < 0, -a / -b, a / b);
+}
+
+Expr Scope::Variable(int variable) {
+  if (const auto known = variables_.find(variable); known != variables_.end()) return known->second;
+  const std::vector<Node>& nodes = sources_.kernel.nodes;
+  const auto definition = std::ranges::find_if(nodes, [&](const Node& node) {
+    return node.kind == Kind::kClampedIndex && node.number == variable;
+  });
+  return Value(static_cast<NodeId>(definition - nodes.begin()));
+}
+
+}  // namespace graft
