@@ -3,8 +3,6 @@
 JAX is imported inside the functions, since it sizes its thread pool on first use.
 """
 
-import subprocess
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -158,10 +156,3 @@ def export_adam_update(cache: Path) -> Path:
     shapes = [(8 + index, 16) if index % 2 else (32 + index,) for index in range(ADAM_SHAPES)]
     params = [np.zeros(shapes[index % ADAM_SHAPES], np.float32) for index in range(ADAM_LEAVES)]
     return export(cache / "adam_update.jaxexport", adam, adam_state(params), params)
-
-
-def adam_compile_seconds(graft: Path, work: Path) -> float:
-    model = export_adam_update(work)
-    start = time.perf_counter()
-    subprocess.run([graft, "compile", model, "-o", work / "adam_update"], check=True)
-    return time.perf_counter() - start
