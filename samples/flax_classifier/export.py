@@ -12,8 +12,8 @@ import optax
 ARMS = 3
 
 
-class Classifier(nn.Module):
-    @nn.compact
+class Classifier(nn.Module):  # type: ignore[misc, unused-ignore]
+    @nn.compact  # type: ignore[untyped-decorator, unused-ignore]
     def __call__(self, points: jax.Array) -> jax.Array:
         hidden = nn.tanh(nn.Dense(32, name="hidden")(points))
         return nn.Dense(ARMS, name="output")(hidden)
