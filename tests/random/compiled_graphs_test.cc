@@ -78,24 +78,29 @@ void CheckTogether(const std::vector<RandomGraph>& graphs, const std::string& ta
   if (!testing::Test::HasFailure()) EXPECT_EQ(ErrorOf(compiled), "");
 }
 
-// One seed in three is compiled for the narrowest vectors.
-void CheckSeeds(bool for_host) {
+// Takes every third seed, so that each target sees different graphs.
+void CheckSeeds(const std::string& target, int remainder) {
   for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(signal, ReportCrash);
   std::vector<int> seeds = ChosenSeeds(kSeedCount);
-  std::erase_if(seeds, [&](int seed) { return (seed % 3 != 0) != for_host; });
+  std::erase_if(seeds, [&](int seed) { return seed % 3 != remainder; });
   std::vector<RandomGraph> graphs;
   for (int seed : seeds) {
     graphs.push_back(MakeRandomGraph(seed));
     if (graphs.size() < kGraphsPerModule && seed != seeds.back()) continue;
-    CheckTogether(graphs, for_host ? "host" : "x86-64-v2");
+    CheckTogether(graphs, target);
     graphs.clear();
   }
 }
 
-TEST(CompiledGraphs, MatchTheEvaluatorOnTheHost) { CheckSeeds(true); }
+TEST(CompiledGraphs, MatchTheEvaluatorOnTheHost) { CheckSeeds("host", 0); }
 
 #ifdef __x86_64__
-TEST(CompiledGraphs, MatchTheEvaluatorOnBaselineX86) { CheckSeeds(false); }
+TEST(CompiledGraphs, MatchTheEvaluatorOnBaselineX86) { CheckSeeds("x86-64-v2", 1); }
+
+TEST(CompiledGraphs, MatchTheEvaluatorOnAvx2) {
+  if (!__builtin_cpu_supports("avx2")) GTEST_SKIP() << "this processor has no AVX2";
+  CheckSeeds("x86-64-v3", 2);
+}
 #endif
 
 }  // namespace
