@@ -1,0 +1,141 @@
+// What the back end decides: layouts, kernels, copies and memory.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "compiler/passes/simplify.h"
+#include "compiler/plan/layout.h"
+#include "compiler/plan/legalize.h"
+#include "compiler/plan/planner.h"
+#include "tests/backend/weighted.h"
+
+namespace graft {
+namespace {
+
+using ::testing::ElementsAre;
+
+Target TargetOf(const std::string& name) { return OrDie(ParseTarget(name)); }
+
+CodeSummary::FunctionSummary Summary(const std::string& text) {
+  return OrDie(SummarizeCode({{WeightedFunction(text)}}, TargetOf("x86-64-v3"))).functions[0];
+}
+
+// The class and the loop nest of each kernel call.
+std::vector<std::string> Kernels(const std::string& text) {
+  std::vector<std::string> kernels;
+  for (const auto& call : Summary(text).calls) kernels.push_back(call.kind + " " + call.result_type);
+  return kernels;
+}
+
+// Counts the copies of whole buffers, with those in loops apart.
+std::pair<int, int> Copies(const std::string& text) {
+  const Function function = OrDie(Legalize(OrDie(Simplify(FunctionOf(text)))));
+  Program program = OrDie(PlanProgram({OrDie(PackProducts(function, TargetOf("x86-64-v3")))}));
+  const auto count = [](const Steps& steps) {
+    return static_cast<int>(std::ranges::count_if(
+        steps, [](const Step& step) { return std::holds_alternative<CopyStep>(step.action); }));
+  };
+  std::pair<int, int> copies = {count(program.functions[0].steps), 0};
+  for (const Step& step : program.functions[0].steps) {
+    if (const auto* loop = std::get_if<LoopStep>(&step.action)) copies.second += count(loop->body);
+  }
+  return copies;
+}
+
+std::string Relaid(const std::string& text) { return TextOf(OrDie(ChooseLayouts(FunctionOf(text)))); }
+
+TEST(Layout, CancelsTheTransposesBetweenConvolutions) {
+  EXPECT_EQ(Relaid(R"((x: f32[1, 8, 6, 4], w: f32[1, 1, 4, 4]) {
+      y = neg(transpose(convolution(x, w), permutation=[0, 3, 1, 2]))
+      y = reduce_window(y, 0, sizes=[1, 1, 2, 3], with=add)
+      return convolution(transpose(y, permutation=[0, 2, 3, 1]), w)
+    })"),
+            TextOf(FunctionOf(R"((x: f32[1, 8, 6, 4], w: f32[1, 1, 4, 4]) {
+      return convolution(reduce_window(neg(convolution(x, w)), 0, sizes=[1, 2, 3, 1], with=add), w)
+    })")));
+}
+
+TEST(Layout, LeavesOtherTransposesAlone) {
+  const std::string text = "(x: f32[2, 3]) { return neg(transpose(x, permutation=[1, 0])) }";
+  EXPECT_EQ(Relaid(text), TextOf(FunctionOf(text)));
+}
+
+TEST(Fusion, FindsTheShallowestLoopNest) {
+  EXPECT_THAT(Kernels("(x: f32[2, 3, 4], y: f32[6, 4]) { return add(reshape(x, shape=[6, 4]), y) }"),
+              ElementsAre("pointwise f32[24]"));
+  EXPECT_THAT(Kernels("(x: f32[n, m, 4], y: f32[4]) { return add(x, y) }"), ElementsAre("pointwise f32[m*n, 4]"));
+}
+
+TEST(Fusion, PutsABiasAnActivationAndAResidualInTheProduct) {
+  EXPECT_THAT(Kernels(R"((x: f32[n, 64], w: f32[64, 64], wb: f32[64]) {
+      y = add(dot(x, w), wb)
+      return add(mul(y, logistic(y)), x)
+    })"),
+              ElementsAre("contraction f32[n, 64]"));
+}
+
+TEST(Fusion, MakesOneKernelOfSoftmax) {
+  EXPECT_THAT(Kernels(R"((x: f32[5, 7, 100]) {
+      e = exp(sub(x, reshape(reduce(x, axes=[2], with=max), shape=[5, 7, 1])))
+      return div(e, reshape(reduce(e, axes=[2], with=add), shape=[5, 7, 1]))
+    })"),
+              ElementsAre("rows f32[35, 100]"));
+}
+
+TEST(Fusion, StoresWhatWouldBeComputedAgainAndAgain) {
+  EXPECT_THAT(Kernels("(x: f32[50, 64], s: f32[64]) { return mul(x, exp(s)) }"),
+              ElementsAre("pointwise f32[64]", "pointwise f32[50, 64]"));
+  EXPECT_THAT(Kernels("(x: f32[50, 64]) { return sub(x, reduce(x, axes=[0], with=max)) }"),
+              ElementsAre("reduction f32[64]", "pointwise f32[50, 64]"));
+}
+
+TEST(Winograd, IsChosenWhereItsWeightsPayForThemselves) {
+  const auto product_of = [](const std::string& image, const std::string& channels) {
+    const std::vector<std::string> kernels =
+        Kernels("(x: f32[1, " + image + ", " + channels + "], w: f32[3, 3, " + channels + ", " + channels +
+                "]) { return convolution(x, w) }");
+    return *std::ranges::find_if(kernels, [](const std::string& k) { return k.starts_with("contraction"); });
+  };
+  EXPECT_EQ(product_of("58, 58", "64"), "contraction f32[36, 196, 64]");
+  EXPECT_EQ(product_of("9, 9", "256"), "contraction f32[16, 16, 256]");
+  EXPECT_EQ(product_of("4, 4", "256"), "contraction f32[4, 256]");
+  EXPECT_EQ(product_of("58, 58", "8"), "contraction f32[3136, 8]");
+}
+
+TEST(Memory, ReusesBuffersWhoseLivesAreOver) {
+  std::string text = "(x: f32[64, 64], w: f32[64, 64]) {";
+  for (int layer = 0; layer < 9; ++layer) text += " x = tanh(dot(x, w))";
+  EXPECT_EQ(Summary(text + " return x }").workspace_size, 2 * 64 * 64 * 4 + 64);
+}
+
+TEST(Memory, UpdatesLoopStateInPlace) {
+  EXPECT_EQ(Copies(R"((x: f32[100, 8]) {
+      i, rows, total = while(0, f32[100, 8] 0, f32[8] 1) (i, rows, total) { yield less(i, 100) } (i, rows, total) {
+        row = gather(x, i, axes=[0])
+        sum = add(total, reshape(row, shape=[8]))
+        yield add(i, 1), scatter(rows, i, reshape(sum, shape=[1, 8]), axes=[0], with=replace), sum
+      }
+      return (rows, total)
+    })"),
+            std::pair(1, 0));
+}
+
+TEST(Memory, UpdatesADonatedArgumentInPlaceOnlyIfThatIsSafe) {
+  EXPECT_EQ(Copies("(x: f32[99]) { return mul(x, 2) donate x to result }").first, 0);
+  EXPECT_EQ(Copies("(x: f32[99]) { return neg(slice(x, starts=[98], sizes=[99], steps=[-1])) donate x to result }").first, 1);
+}
+
+TEST(Tiles, FollowTheTargetsRegisters) {
+  for (const auto& [name, lanes, registers] :
+       {std::tuple("x86-64-v2", 4, 16), {"x86-64-v3", 8, 16}, {"x86-64-v4", 16, 32}, {"aarch64", 4, 32}}) {
+    const Tile tile = ChooseTile(TargetOf(name), 4, 840, 13440);
+    const int vectors = tile.columns / lanes;
+    EXPECT_EQ(tile.columns % lanes, 0) << name;
+    EXPECT_LT(tile.rows * vectors + vectors, registers) << name;
+    EXPECT_GT(tile.rows * vectors, registers / 2) << name;
+  }
+  EXPECT_EQ(ChooseTile(TargetOf("x86-64-v3"), 4, 1, 1024).columns, 64);
+}
+
+}  // namespace
+}  // namespace graft

@@ -1,0 +1,116 @@
+// Kernels large enough for tiles, blocks, threads and their remainders, against the evaluator.
+
+#include <gtest/gtest.h>
+
+#include "compiler/codegen/codegen.h"
+#include "compiler/eval/evaluator.h"
+#include "tests/backend/weighted.h"
+#include "tests/random/compiled_module.h"
+
+namespace graft {
+namespace {
+
+struct Case {
+  const char* name;
+  const char* text;
+};
+
+const std::vector<Case> kCases = {
+    {"ragged_product", "(x: f32[37, 129], w: f32[129, 1003], wb: f32[1003]) { return max(add(dot(x, w), wb), 0) }"},
+    {"long_epilogue", "(x: f32[n, 96], w: f32[96, 72]) { y = dot(x, w) return mul(y, erf(y)) }"},
+    {"vector_product", "(x: f32[700], w: f32[700, 200]) { return dot(x, w) }"},
+    {"matrix_vector", "(a: f32[130, 301], x: f32[301], y: f32[130]) { return (dot(a, x), dot(y, a)) }"},
+    {"transposed_left", "(x: f32[150, 75], y: f32[150, 50]) { return dot(x, y, lhs_contracting=[0]) }"},
+    {"other_types", R"((x: i8[19, 40], w: i8[40, 21], y: f64[19, 40], wd: f64[40, 21], z: bf16[19, 40], wh: bf16[40, 21]) {
+       return (dot(x, w, result=i32), dot(y, wd), dot(z, wh)) })"},
+    {"attention", R"((q: f32[2, n, 3, 16], k: f32[2, m, 3, 16], v: f32[2, m, 3, 16]) {
+       s = dot(q, k, lhs_batch=[0, 2], lhs_contracting=[3], rhs_contracting=[3])
+       e = exp(sub(s, reshape(reduce(s, axes=[3], with=max), shape=[2, 3, n, 1])))
+       p = div(e, reshape(reduce(e, axes=[3], with=add), shape=[2, 3, n, 1]))
+       return dot(p, v, lhs_batch=[0, 1], rhs_batch=[0, 2], lhs_contracting=[3], rhs_contracting=[1]) })"},
+    {"softmax", R"((x: f32[301, 77]) {
+       e = exp(sub(x, reshape(reduce(x, axes=[1], with=max), shape=[301, 1])))
+       return div(e, reshape(reduce(e, axes=[1], with=add), shape=[301, 1])) })"},
+    {"long_sums", "(x: f32[530, 270]) { return (reduce(x, with=add), reduce(x, axes=[0], with=add)) }"},
+    {"strided_convolution", R"((x: f32[2, 29, 31, 3], w: f32[7, 7, 3, 20]) {
+       return convolution(x, w, strides=[2, 2], pad_low=[3, 3], pad_high=[3, 2]) })"},
+    {"grouped_convolution", R"((x: f32[1, n, m, 12], w: f32[3, 2, 4, 30]) {
+       return convolution(x, w, dilations=[2, 1], pad_low=[2, 1], pad_high=[2, 0], groups=3) })"},
+    {"depthwise_convolution", R"((x: f32[1, 33, 35, 43], w: f32[3, 3, 1, 43]) {
+       return max(convolution(x, w, pad_low=[1, 1], pad_high=[1, 1], groups=43), 0) })"},
+    {"winograd", R"((x: f32[2, 21, 18, 70], w: f32[3, 3, 70, 75], wb: f32[75]) {
+       return max(add(convolution(x, w, pad_low=[1, 0], pad_high=[1, 2]), wb), 0) })"},
+    {"small_winograd", R"((x: f32[1, 7, 7, 160], w: f32[3, 3, 160, 160]) {
+       return convolution(x, w, pad_low=[1, 1], pad_high=[1, 1]) })"},
+    {"dynamic_winograd", R"((x: f32[1, n, m, 64], w: f32[3, 3, 64, 64]) {
+       return convolution(x, w, pad_low=[1, 1], pad_high=[1, 1]) })"},
+    {"pooling", R"((x: f32[1, 41, 40, 19]) {
+       return reduce_window(x, sizes=[1, 3, 3, 1], strides=[1, 2, 2, 1], pad_low=[0, 1, 1, 0], with=max) })"},
+};
+
+Module AllCases() {
+  Module module;
+  for (const Case& one : kCases) module.functions.emplace_back(WeightedFunction(one.text)).name = one.name;
+  return module;
+}
+
+std::vector<Tensor> ArgumentsFor(const Function& function, int64_t n, int64_t m) {
+  std::mt19937 random(2);
+  std::vector<Tensor> arguments;
+  for (Value parameter : function.body.parameters) {
+    Extents extents;
+    for (const Dim& dim : parameter.shape()) {
+      extents.push_back(dim.is_constant() ? dim.constant() : *dim.AsSymbol() == "n" ? n : m);
+    }
+    arguments.push_back(RandomTensor(parameter.dtype(), extents, random));
+  }
+  return arguments;
+}
+
+double LargestMagnitude(const Tensor& tensor) {
+  double largest = 0;
+  for (int64_t i = 0; i < tensor.element_count(); ++i) largest = std::max(largest, std::abs(tensor.GetDouble(i)));
+  return largest;
+}
+
+class Schedules : public ::testing::TestWithParam<const char*> {};
+
+TEST_P(Schedules, MatchTheEvaluator) {
+  const Module module = AllCases();
+  const CompiledModule compiled = OrDie(CompiledModule::Compile(module, GetParam()));
+  graft_pool* pool = graft_pool_create(3);
+  for (const Function& function : module.functions) {
+    for (const auto& [n, m] : {std::pair(1, 1), {5, 16}, {35, 21}}) {
+      if (n != 35 && function.InputSymbols().empty()) continue;
+      const std::vector<Tensor> arguments = ArgumentsFor(function, n, m);
+      const std::vector<Tensor> expected = OrDie(Evaluate(module, function, arguments));
+      for (const CallOptions& options : {CallOptions{.unmapped_after = false}, CallOptions{.pool = pool}}) {
+        const auto actual = compiled.Call(function.name, arguments, expected, options);
+        ASSERT_EQ(ErrorOf(actual), "") << function.name;
+        for (size_t i = 0; i < expected.size(); ++i) {
+          EXPECT_EQ(Difference((*actual)[i], expected[i], 2e-5, LargestMagnitude(expected[i])), "")
+              << function.name << " at n = " << n;
+        }
+      }
+    }
+  }
+  graft_pool_destroy(pool);
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, Schedules, ::testing::Values("host", "x86-64-v2"));
+
+TEST(OtherTargets, GetObjectsForTheirOwnMachine) {
+  constexpr size_t kMachineField = 18;
+  Module module = AllCases();
+  std::erase_if(module.functions, [](const Function& f) { return f.name.ends_with("winograd"); });
+  for (const auto& [name, machine] : {std::pair("x86-64-v4", 62), {"aarch64", 183}}) {
+    const auto code = GenerateCode(module, {OrDie(ParseTarget(name))});
+    ASSERT_EQ(ErrorOf(code), "") << name;
+    for (const std::string& object : code->objects) {
+      EXPECT_EQ(static_cast<uint8_t>(object.at(kMachineField)), machine);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace graft
