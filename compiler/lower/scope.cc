@@ -4,6 +4,7 @@
 
 #include "compiler/lower/exact.h"
 #include "compiler/lower/scalar_ops.h"
+#include "schedules/cpu/plain_pointers.h"
 
 namespace graft {
 namespace {
@@ -53,8 +54,10 @@ Expr Scope::Close(Expr expr) const {
 Expr Scope::Value(NodeId id) {
   if (const auto known = values_.find(id); known != values_.end()) return known->second;
   const auto kept = sources_.kept.find(id);
-  Expr value = kept == sources_.kept.end() ? Compute(sources_.kernel.nodes[id]) : kept->second(variables_);
+  Expr value =
+      kept == sources_.kept.end() ? Compute(sources_.kernel.nodes[id]) : kept->second(variables_);
   if (!Halide::Internal::is_const(value)) {
+    if (sources_.kernel.nodes[id].kind == Kind::kApply) value = HideBounds(value);
     lets_.emplace_back(Halide::Internal::unique_name('n'), value);
     value = Halide::Internal::Variable::make(value.type(), lets_.back().first);
   }
@@ -64,16 +67,19 @@ Expr Scope::Value(NodeId id) {
 Expr Scope::Compute(const Node& node) {
   Exprs operands;
   for (NodeId operand : node.operands) operands.push_back(Value(operand));
-  const DType from = operands.empty() ? node.dtype : sources_.kernel.nodes[node.operands.back()].dtype;
+  const DType from =
+      operands.empty() ? node.dtype : sources_.kernel.nodes[node.operands.back()].dtype;
   switch (node.kind) {
     case Kind::kLiteral:
       return LiteralExpr(node.dtype, node.number);
     case Kind::kLoad:
       return FromStored(node.dtype, sources_.inputs[node.number](Address(node)));
     case Kind::kLoadOutput:
-      return FromStored(node.dtype, Component(sources_.output(Address(node)), static_cast<int>(node.number)));
+      return FromStored(node.dtype,
+                        Component(sources_.output(Address(node)), static_cast<int>(node.number)));
     case Kind::kIndex:
-      return cast(StoredType(node.dtype), Integer(node.index, Halide::Int(HasIndexVariable(node.index) ? 32 : 64)));
+      return cast(StoredType(node.dtype),
+                  Integer(node.index, Halide::Int(HasIndexVariable(node.index) ? 32 : 64)));
     case Kind::kNonNegative:
       return Integer(node.index) >= 0;
     case Kind::kClampedIndex:
@@ -83,7 +89,8 @@ Expr Scope::Compute(const Node& node) {
     case Kind::kConvert:
       return ConvertExpr(from, node.dtype, operands[0]);
     case Kind::kBitcast:
-      return FromStored(node.dtype, Halide::reinterpret(StoredType(node.dtype), ToStored(from, operands[0])));
+      return FromStored(node.dtype,
+                        Halide::reinterpret(StoredType(node.dtype), ToStored(from, operands[0])));
     case Kind::kReduced:
       return sources_.reduced[node.number][node.position];
     case Kind::kParameter:

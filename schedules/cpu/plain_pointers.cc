@@ -10,6 +10,8 @@ using Halide::Internal::Call;
 using Halide::Internal::Stmt;
 using Halide::Internal::Variable;
 
+constexpr const char* kCover = "hide_bounds";
+
 class BufferFieldRemover : public Halide::Internal::IRMutator {
  public:
   explicit BufferFieldRemover(Halide::Parameter output) : output_(std::move(output)) {}
@@ -24,6 +26,7 @@ class BufferFieldRemover : public Halide::Internal::IRMutator {
   using IRMutator::visit;
 
   Expr visit(const Call* call) override {
+    if (call->name == kCover) return mutate(call->args[0]);
     if (call->name == Call::buffer_get_host) {
       return Variable::make(call->type, call->args[0].as<Variable>()->name + ".address");
     }
@@ -54,17 +57,26 @@ class BufferFieldRemover : public Halide::Internal::IRMutator {
 
 }  // namespace
 
+Expr HideBounds(const Expr& value) {
+  return Call::make(value.type(), kCover, {value}, Call::Extern);
+}
+
 Halide::Module LowerWithPlainPointers(const Halide::Func& output,
                                       const std::vector<Halide::Argument>& arguments,
                                       const std::string& name, const Halide::Target& target) {
   BufferFieldRemover remover(output.output_buffers()[0].parameter());
   Halide::Pipeline pipeline(output);
   pipeline.add_custom_lowering_pass(&remover, nullptr);
-  Halide::Module module = pipeline.compile_to_module(arguments, name, target, Halide::LinkageType::External);
+  Halide::Module module =
+      pipeline.compile_to_module(arguments, name, target, Halide::LinkageType::External);
   for (Halide::Internal::LoweredFunc& function : module.functions()) {
     for (Halide::Internal::LoweredArgument& argument : function.args) {
       if (!argument.is_buffer()) continue;
-      argument = {argument.name + ".buffer.address", Halide::Argument::InputScalar, Halide::Handle(), 0, {}};
+      argument = {argument.name + ".buffer.address",
+                  Halide::Argument::InputScalar,
+                  Halide::Handle(),
+                  0,
+                  {}};
     }
   }
   return module;

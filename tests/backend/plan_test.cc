@@ -23,7 +23,8 @@ CodeSummary::FunctionSummary Summary(const std::string& text) {
 // The class and the loop nest of each kernel call.
 std::vector<std::string> Kernels(const std::string& text) {
   std::vector<std::string> kernels;
-  for (const auto& call : Summary(text).calls) kernels.push_back(call.kind + " " + call.result_type);
+  for (const auto& call : Summary(text).calls)
+    kernels.push_back(call.kind + " " + call.result_type);
   return kernels;
 }
 
@@ -42,7 +43,9 @@ std::pair<int, int> Copies(const std::string& text) {
   return copies;
 }
 
-std::string Relaid(const std::string& text) { return TextOf(OrDie(ChooseLayouts(FunctionOf(text)))); }
+std::string Relaid(const std::string& text) {
+  return TextOf(OrDie(ChooseLayouts(FunctionOf(text))));
+}
 
 TEST(Layout, CancelsTheTransposesBetweenConvolutions) {
   EXPECT_EQ(Relaid(R"((x: f32[1, 8, 6, 4], w: f32[1, 1, 4, 4]) {
@@ -61,9 +64,11 @@ TEST(Layout, LeavesOtherTransposesAlone) {
 }
 
 TEST(Fusion, FindsTheShallowestLoopNest) {
-  EXPECT_THAT(Kernels("(x: f32[2, 3, 4], y: f32[6, 4]) { return add(reshape(x, shape=[6, 4]), y) }"),
-              ElementsAre("pointwise f32[24]"));
-  EXPECT_THAT(Kernels("(x: f32[n, m, 4], y: f32[4]) { return add(x, y) }"), ElementsAre("pointwise f32[m*n, 4]"));
+  EXPECT_THAT(
+      Kernels("(x: f32[2, 3, 4], y: f32[6, 4]) { return add(reshape(x, shape=[6, 4]), y) }"),
+      ElementsAre("pointwise f32[24]"));
+  EXPECT_THAT(Kernels("(x: f32[n, m, 4], y: f32[4]) { return add(x, y) }"),
+              ElementsAre("pointwise f32[m*n, 4]"));
 }
 
 TEST(Fusion, PutsABiasAnActivationAndAResidualInTheProduct) {
@@ -92,9 +97,10 @@ TEST(Fusion, StoresWhatWouldBeComputedAgainAndAgain) {
 TEST(Winograd, IsChosenWhereItsWeightsPayForThemselves) {
   const auto product_of = [](const std::string& image, const std::string& channels) {
     const std::vector<std::string> kernels =
-        Kernels("(x: f32[1, " + image + ", " + channels + "], w: f32[3, 3, " + channels + ", " + channels +
-                "]) { return convolution(x, w) }");
-    return *std::ranges::find_if(kernels, [](const std::string& k) { return k.starts_with("contraction"); });
+        Kernels("(x: f32[1, " + image + ", " + channels + "], w: f32[3, 3, " + channels + ", " +
+                channels + "]) { return convolution(x, w) }");
+    return *std::ranges::find_if(kernels,
+                                 [](const std::string& k) { return k.starts_with("contraction"); });
   };
   EXPECT_EQ(product_of("58, 58", "64"), "contraction f32[36, 196, 64]");
   EXPECT_EQ(product_of("9, 9", "256"), "contraction f32[16, 16, 256]");
@@ -113,7 +119,8 @@ TEST(Memory, UpdatesLoopStateInPlace) {
       i, rows, total = while(0, f32[100, 8] 0, f32[8] 1) (i, rows, total) { yield less(i, 100) } (i, rows, total) {
         row = gather(x, i, axes=[0])
         sum = add(total, reshape(row, shape=[8]))
-        yield add(i, 1), scatter(rows, i, reshape(sum, shape=[1, 8]), axes=[0], with=replace), sum
+        rows = scatter(rows, i, reshape(sum, shape=[1, 8]), axes=[0], with=replace)
+        yield add(i, 1), rows, sum
       }
       return (rows, total)
     })"),
@@ -122,12 +129,17 @@ TEST(Memory, UpdatesLoopStateInPlace) {
 
 TEST(Memory, UpdatesADonatedArgumentInPlaceOnlyIfThatIsSafe) {
   EXPECT_EQ(Copies("(x: f32[99]) { return mul(x, 2) donate x to result }").first, 0);
-  EXPECT_EQ(Copies("(x: f32[99]) { return neg(slice(x, starts=[98], sizes=[99], steps=[-1])) donate x to result }").first, 1);
+  EXPECT_EQ(Copies("(x: f32[99]) { return neg(slice(x, starts=[98], sizes=[99], steps=[-1])) "
+                   "donate x to result }")
+                .first,
+            1);
 }
 
 TEST(Tiles, FollowTheTargetsRegisters) {
-  for (const auto& [name, lanes, registers] :
-       {std::tuple("x86-64-v2", 4, 16), {"x86-64-v3", 8, 16}, {"x86-64-v4", 16, 32}, {"aarch64", 4, 32}}) {
+  for (const auto& [name, lanes, registers] : {std::tuple("x86-64-v2", 4, 16),
+                                               {"x86-64-v3", 8, 16},
+                                               {"x86-64-v4", 16, 32},
+                                               {"aarch64", 4, 32}}) {
     const Tile tile = ChooseTile(TargetOf(name), 4, 840, 13440);
     const int vectors = tile.columns / lanes;
     EXPECT_EQ(tile.columns % lanes, 0) << name;

@@ -16,12 +16,16 @@ struct Case {
 };
 
 const std::vector<Case> kCases = {
-    {"ragged_product", "(x: f32[37, 129], w: f32[129, 1003], wb: f32[1003]) { return max(add(dot(x, w), wb), 0) }"},
+    {"ragged_product",
+     "(x: f32[37, 129], w: f32[129, 1003], wb: f32[1003]) { return max(add(dot(x, w), wb), 0) }"},
     {"long_epilogue", "(x: f32[n, 96], w: f32[96, 72]) { y = dot(x, w) return mul(y, erf(y)) }"},
     {"vector_product", "(x: f32[700], w: f32[700, 200]) { return dot(x, w) }"},
-    {"matrix_vector", "(a: f32[130, 301], x: f32[301], y: f32[130]) { return (dot(a, x), dot(y, a)) }"},
-    {"transposed_left", "(x: f32[150, 75], y: f32[150, 50]) { return dot(x, y, lhs_contracting=[0]) }"},
-    {"other_types", R"((x: i8[19, 40], w: i8[40, 21], y: f64[19, 40], wd: f64[40, 21], z: bf16[19, 40], wh: bf16[40, 21]) {
+    {"matrix_vector",
+     "(a: f32[130, 301], x: f32[301], y: f32[130]) { return (dot(a, x), dot(y, a)) }"},
+    {"transposed_left",
+     "(x: f32[150, 75], y: f32[150, 50]) { return dot(x, y, lhs_contracting=[0]) }"},
+    {"other_types",
+     R"((x: i8[19, 40], w: i8[40, 21], y: f64[19, 40], wd: f64[40, 21], z: bf16[19, 40], wh: bf16[40, 21]) {
        return (dot(x, w, result=i32), dot(y, wd), dot(z, wh)) })"},
     {"attention", R"((q: f32[2, n, 3, 16], k: f32[2, m, 3, 16], v: f32[2, m, 3, 16]) {
        s = dot(q, k, lhs_batch=[0, 2], lhs_contracting=[3], rhs_contracting=[3])
@@ -31,7 +35,8 @@ const std::vector<Case> kCases = {
     {"softmax", R"((x: f32[301, 77]) {
        e = exp(sub(x, reshape(reduce(x, axes=[1], with=max), shape=[301, 1])))
        return div(e, reshape(reduce(e, axes=[1], with=add), shape=[301, 1])) })"},
-    {"long_sums", "(x: f32[530, 270]) { return (reduce(x, with=add), reduce(x, axes=[0], with=add)) }"},
+    {"long_sums",
+     "(x: f32[530, 270]) { return (reduce(abs(x), with=add), reduce(x, axes=[0], with=add)) }"},
     {"strided_convolution", R"((x: f32[2, 29, 31, 3], w: f32[7, 7, 3, 20]) {
        return convolution(x, w, strides=[2, 2], pad_low=[3, 3], pad_high=[3, 2]) })"},
     {"grouped_convolution", R"((x: f32[1, n, m, 12], w: f32[3, 2, 4, 30]) {
@@ -50,7 +55,8 @@ const std::vector<Case> kCases = {
 
 Module AllCases() {
   Module module;
-  for (const Case& one : kCases) module.functions.emplace_back(WeightedFunction(one.text)).name = one.name;
+  for (const Case& one : kCases)
+    module.functions.emplace_back(WeightedFunction(one.text)).name = one.name;
   return module;
 }
 
@@ -69,7 +75,8 @@ std::vector<Tensor> ArgumentsFor(const Function& function, int64_t n, int64_t m)
 
 double LargestMagnitude(const Tensor& tensor) {
   double largest = 0;
-  for (int64_t i = 0; i < tensor.element_count(); ++i) largest = std::max(largest, std::abs(tensor.GetDouble(i)));
+  for (int64_t i = 0; i < tensor.element_count(); ++i)
+    largest = std::max(largest, std::abs(tensor.GetDouble(i)));
   return largest;
 }
 
@@ -84,7 +91,8 @@ TEST_P(Schedules, MatchTheEvaluator) {
       if (n != 35 && function.InputSymbols().empty()) continue;
       const std::vector<Tensor> arguments = ArgumentsFor(function, n, m);
       const std::vector<Tensor> expected = OrDie(Evaluate(module, function, arguments));
-      for (const CallOptions& options : {CallOptions{.unmapped_after = false}, CallOptions{.pool = pool}}) {
+      for (const CallOptions& options :
+           {CallOptions{.unmapped_after = false}, CallOptions{.pool = pool}}) {
         const auto actual = compiled.Call(function.name, arguments, expected, options);
         ASSERT_EQ(ErrorOf(actual), "") << function.name;
         for (size_t i = 0; i < expected.size(); ++i) {
@@ -98,6 +106,24 @@ TEST_P(Schedules, MatchTheEvaluator) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, Schedules, ::testing::Values("host", "x86-64-v2"));
+
+// Each value is used twice, so a walk of the expression as a tree would never end.
+TEST(LongChains, CompileInReasonableTime) {
+  std::string text =
+      "(a: u32[], x: f32[], rows: f32[3, 40]) { s = reduce(rows, axes=[1], with=max) i = "
+      "iota(type=i32[9])";
+  for (int round = 0; round < 50; ++round) {
+    text += " a = xor(add(a, 7), shift_right_logical(a, 3)) x = max(sub(x, 1), neg(x))";
+    text += " s = min(add(s, 1), neg(s)) i = xor(add(i, 5), mul(i, 3))";
+  }
+  text += " return (a, x, sub(rows, reshape(s, shape=[3, 1])), gather(rows, i, axes=[1])) }";
+  const Module module = {{FunctionOf(text)}};
+  const Function& function = module.functions[0];
+  const std::vector<Tensor> arguments = ArgumentsFor(function, 0, 0);
+  const std::vector<Tensor> expected = OrDie(Evaluate(module, function, arguments));
+  const CompiledModule compiled = OrDie(CompiledModule::Compile(module, "host"));
+  EXPECT_EQ(TextOf(OrDie(compiled.Call(function.name, arguments, expected))), TextOf(expected));
+}
 
 TEST(OtherTargets, GetObjectsForTheirOwnMachine) {
   constexpr size_t kMachineField = 18;

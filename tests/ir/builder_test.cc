@@ -21,7 +21,9 @@ Function Finish(Builder& builder, const std::vector<std::string>& arguments, Val
   return *builder.Finish("f", {.arguments = FlatTree(arguments)}, {result});
 }
 
-std::string ErrorIn(const Function& function) { return std::string(Verify({{function}}).message()); }
+std::string ErrorIn(const Function& function) {
+  return std::string(Verify({{function}}).message());
+}
 
 TEST(Builder, KeepsTheFirstErrorWithItsOrigin) {
   Builder builder;
@@ -29,7 +31,8 @@ TEST(Builder, KeepsTheFirstErrorWithItsOrigin) {
   builder.set_origin("layer 7");
   const Value bad = MatMul(x, x);
   Transpose(Reshape(bad, {5}), {4, 4});
-  EXPECT_EQ(ErrorIn(builder), "layer 7: dot of f32[2, 3], f32[2, 3]: contracted sizes differ: 3 and 2");
+  EXPECT_EQ(ErrorIn(builder),
+            "layer 7: dot of f32[2, 3], f32[2, 3]: contracted sizes differ: 3 and 2");
 }
 
 TEST(Builder, LeavesUndecidedShapeRulesToRunTime) {
@@ -89,7 +92,8 @@ TEST(Verifier, FindsRecursionAndWrongSignatures) {
 TEST(Signature, EscapesKeysInPaths) {
   const Tree list = {Tree::Kind::kList, {Tree{Tree::Kind::kNone}, Tree{}}};
   const Tree dict = {Tree::Kind::kDict, {list}, {"a/b~"}};
-  const Signature signature = {.arguments = {Tree::Kind::kNamedTuple, {dict}, {"p"}}, .result = list};
+  const Signature signature = {.arguments = {Tree::Kind::kNamedTuple, {dict}, {"p"}},
+                               .result = list};
   EXPECT_THAT(signature.ArgumentPaths(), ::testing::ElementsAre("p/a~1b~0/1"));
   EXPECT_THAT(signature.ResultPaths(), ::testing::ElementsAre("result/1"));
 }
@@ -111,7 +115,8 @@ TEST(NarrowFloats, EveryNumberSurvivesARoundTrip) {
     const auto dtype = static_cast<DType>(i);
     for (int bits = 0; IsNarrowFloat(dtype) && bits < 1 << BitWidth(dtype); ++bits) {
       const float value = DecodeNarrowFloat(dtype, bits);
-      ASSERT_TRUE(std::isnan(value) || EncodeNarrowFloat(dtype, value) == bits) << DTypeName(dtype) << " " << bits;
+      ASSERT_TRUE(std::isnan(value) || EncodeNarrowFloat(dtype, value) == bits)
+          << DTypeName(dtype) << " " << bits;
     }
   }
 }

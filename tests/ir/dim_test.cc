@@ -52,7 +52,8 @@ Formula RandomFormula(std::mt19937& random, int depth) {
   const Formula a = RandomFormula(random, depth - 1);
   const Formula b = RandomFormula(random, static_cast<int>(random() % depth));
   const auto join = [&](const Dim& dim, int64_t (*combine)(int64_t, int64_t)) {
-    return Formula{dim, [=](int64_t n, int64_t m) { return combine(a.value(n, m), b.value(n, m)); }};
+    return Formula{dim,
+                   [=](int64_t n, int64_t m) { return combine(a.value(n, m), b.value(n, m)); }};
   };
   switch (choice) {
     case 3:
@@ -82,9 +83,11 @@ TEST(Dim, KeepsItsValueThroughSimplification) {
     const bool is_proved = ProvablyLessEqual(a.dim, b.dim);
     for (int64_t n : {0, 1, 2, 7, 100}) {
       for (int64_t m : {0, 1, 5, 33}) {
-        const Dim value = a.dim.Substitute([&](const std::string& name) { return Dim(name == "n" ? n : m); });
+        const Dim value =
+            a.dim.Substitute([&](const std::string& name) { return Dim(name == "n" ? n : m); });
         ASSERT_EQ(value.constant(), a.value(n, m)) << a.dim.ToString() << " at " << n << ", " << m;
-        ASSERT_TRUE(!is_proved || a.value(n, m) <= b.value(n, m)) << a.dim.ToString() << " <= " << b.dim.ToString();
+        ASSERT_TRUE(!is_proved || a.value(n, m) <= b.value(n, m))
+            << a.dim.ToString() << " <= " << b.dim.ToString();
       }
     }
   }
