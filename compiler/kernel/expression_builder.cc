@@ -472,7 +472,12 @@ bool ExpressionBuilder::Fits(const Op& op, const std::vector<Instance>& instance
   if (is_in_reduction && built_.kernel.kind == Kernel::Kind::kContraction) return false;
 
   constexpr double kNegligible = 64;
-  return evaluations <= count * (IsExpensive(op) ? 2 : 4) + kNegligible;
+  const bool is_kept =
+      std::ranges::any_of(built_.kernel.reductions, [&](const Reduction& reduction) {
+        return reduction.same_as_element &&
+               std::ranges::count(instances, reduction.elements, &Instance::results) > 0;
+      });
+  return is_kept || evaluations <= count * (IsExpensive(op) ? 1.5 : 4) + kNegligible;
 }
 
 // Softmax sums exponentials, and then divides the same exponentials by the sum.
