@@ -219,3 +219,7 @@ def test_an_export_for_several_platforms_takes_the_cpu_branch(harness):
     exported = jax.export.export(function, platforms=("tpu", "cpu"))(a)
     model = harness.write("model.jaxexport", exported.serialize())
     harness.expect(harness.evaluated(model), [a], function(a), 1e-4)
+
+
+def test_products_of_complex_numbers_update_both_parts_together(harness):
+    harness.check(lambda z: (z.prod(0), z.cumprod(0)), normal(3, 5, dtype=np.complex64))
