@@ -140,7 +140,7 @@ def test_random_bits_equal_those_of_jax(harness):
             "philox": [jax.random.bits(philox, (7,), dtype) for dtype in widths],
             "xla_threefry": [
                 lax.rng_bit_generator(state, shape, dtype, lax.RandomAlgorithm.RNG_THREE_FRY)
-                for shape, dtype in zip([(3, 4), (3, 5, 1), (3,)], widths, strict=True)
+                for shape, dtype in zip([(3, 4), (3, 5, 1), ()], widths, strict=True)
             ],
             "xla_philox": lax.rng_bit_generator(state, (9,)),
             "normal": jax.random.normal(key, (40,), np.float32),
