@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/ir/limits.h"
 
 namespace graft {
 namespace {
@@ -42,7 +43,7 @@ bool HasIndexVariable(const Dim& dim) {
 int64_t Estimate(const Dim& dim) {
   constexpr int64_t kTypicalSymbol = 96;
   const Dim typical = dim.Substitute([](const std::string&) { return Dim(kTypicalSymbol); });
-  return std::max<int64_t>(typical.constant(), 1);
+  return std::clamp<int64_t>(typical.constant(), 1, kMaxElements);
 }
 
 Dim WithVariable(const Dim& index, int variable, const Dim& value) {
