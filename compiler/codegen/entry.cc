@@ -130,7 +130,10 @@ class EntryEmitter {
     }
     If(has_work, [&] {
       std::vector<IrValue> arguments = {context_, ir_.getInt32(0)};
-      for (BufferId input : call.inputs) arguments.push_back(AddressOf(input));
+      for (size_t i = 0; i < call.inputs.size(); ++i) {
+        arguments.push_back(
+            Offset(AddressOf(call.inputs[i]), call.input_offsets[i] * ByteSize(kernel.inputs[i])));
+      }
       for (const std::string& symbol : kernel.Symbols()) {
         arguments.push_back(ir_.CreateTrunc(Evaluate(Dim::Symbol(symbol)), ir_.getInt32Ty()));
       }

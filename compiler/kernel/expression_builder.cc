@@ -12,14 +12,24 @@ using Kind = Node::Kind;
 
 // Of one op in one kernel. Also what keeps chains of stencils from growing exponentially.
 constexpr size_t kMaxInstances = 6;
+// Each reshape that cuts across a transpose multiplies the size of an index.
+constexpr int kMaxIndexNesting = 3;
 
 Index Part(const Index& index, size_t start, size_t count) {
   return {index.data() + start, index.data() + start + count};
 }
 
-bool IsExpensive(const Op& op) {
-  const auto* elementwise = op.As<ElementwiseOp>();
-  return elementwise != nullptr && InfoOf(elementwise->fn).expensive;
+// How deeply quotients and clamps of loop counters nest.
+int NestingOf(const Dim& index) {
+  int deepest = 0;
+  for (const Dim::Term& term : index.terms()) {
+    for (const Dim::AtomRef& atom : term.factors) {
+      if (HasIndexVariable(atom->lhs) || HasIndexVariable(atom->rhs)) {
+        deepest = std::max(deepest, 1 + std::max(NestingOf(atom->lhs), NestingOf(atom->rhs)));
+      }
+    }
+  }
+  return deepest;
 }
 
 void Place(Index& index, const Axes& axes, const Index& coordinates) {
@@ -166,7 +176,13 @@ NodeId ExpressionBuilder::Element(Value value, const Index& index) {
   for (const Instance& instance : instances_[op]) {
     if (instance.index == wanted) return instance.results[value.index()];
   }
-  if (instances_[op].size() >= (IsReduction(*op) ? 2 : kMaxInstances) && !IsView(*op)) {
+  const bool is_repeated =
+      !IsView(*op) && instances_[op].size() >= (IsReduction(*op) ? 2 : kMaxInstances);
+  const bool is_tangled =
+      op->Is<ReshapeOp, PadOp>() && std::ranges::any_of(index, [](const Dim& coordinate) {
+        return NestingOf(coordinate) > kMaxIndexNesting;
+      });
+  if (is_repeated || is_tangled) {
     built_.misfit = op;
     return Element(value, index);
   }

@@ -1,6 +1,8 @@
 #include "compiler/kernel/kernel_builder.h"
 
+#include <algorithm>
 #include <functional>
+#include <limits>
 
 #include "compiler/kernel/expression_builder.h"
 
@@ -9,6 +11,21 @@ namespace {
 
 using Kind = Node::Kind;
 
+// Takes from each input's addresses the constant that they have in common.
+Extents TakeOffsets(Kernel& kernel) {
+  Extents offsets(kernel.inputs.size(), std::numeric_limits<int64_t>::max());
+  for (const Node& node : kernel.nodes) {
+    if (node.kind != Kind::kLoad) continue;
+    const int64_t constant = node.index.constant();
+    const bool is_lowest = constant > 0 && ProvablyLessEqual(constant, node.index);
+    offsets[node.number] = std::min(offsets[node.number], is_lowest ? constant : 0);
+  }
+  for (Node& node : kernel.nodes) {
+    if (node.kind == Kind::kLoad) node.index += -offsets[node.number];
+  }
+  return offsets;
+}
+
 BuiltKernel Build(Kernel::Kind kind, const FusedOps& fused,
                   const std::function<void(ExpressionBuilder&)>& describe) {
   LoopSplits splits;
@@ -16,7 +33,10 @@ BuiltKernel Build(Kernel::Kind kind, const FusedOps& fused,
     ExpressionBuilder builder(fused, splits);
     builder.kernel().kind = kind;
     describe(builder);
-    if (!builder.RefineSplits()) return builder.Finish();
+    if (builder.RefineSplits()) continue;
+    BuiltKernel built = builder.Finish();
+    built.input_offsets = TakeOffsets(built.kernel);
+    return built;
   }
 }
 
@@ -58,6 +78,11 @@ ProductSizes SizesOfProduct(const Op& op) {
 
 bool IsView(const Op& op) {
   return op.Is<ReshapeOp, TransposeOp, BroadcastOp, SliceOp, IotaOp, DimValueOp>();
+}
+
+bool IsExpensive(const Op& op) {
+  const auto* elementwise = op.As<ElementwiseOp>();
+  return elementwise != nullptr && InfoOf(elementwise->fn).expensive;
 }
 
 bool IsReduction(const Op& op) { return op.Is<ReduceOp, ReduceWindowOp, DotOp, ConvolutionOp>(); }

@@ -15,6 +15,9 @@ using FusedOps = absl::flat_hash_set<const Op*>;
 struct BuiltKernel {
   Kernel kernel;
   Values inputs;
+  // Where in each input the kernel's address 0 is. Kernels that read different slices can then be
+  // equal.
+  Extents input_offsets;
   // If set, the kernel is unusable: this op would be computed too many times, or
   // cannot be placed in the loop nest, and has to leave the group.
   const Op* misfit = nullptr;
@@ -31,6 +34,7 @@ ProductSizes SizesOfProduct(const Op& op);
 
 // Ops that only choose which elements to read, and so cost nothing to repeat.
 bool IsView(const Op& op);
+bool IsExpensive(const Op& op);
 // Ops that a kernel computes with a loop of their own.
 bool IsReduction(const Op& op);
 

@@ -134,7 +134,8 @@ class Coalescer {
     if (call == nullptr || call->output_offsets != Shape{0}) return false;
     Kernel kernel = kernels_[call->kernel];
     for (int input = 0; input < std::ssize(call->inputs); ++input) {
-      if (call->inputs[input] == *copy.replaces && !ReadsOnlyOwnElement(kernel, input))
+      if (call->inputs[input] == *copy.replaces &&
+          (call->input_offsets[input] != 0 || !ReadsOnlyOwnElement(kernel, input)))
         return false;
     }
     kernel.in_place = true;

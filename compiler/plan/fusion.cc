@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMostOpsInKernel = 256;
 constexpr size_t kMostOpsAndViewsInKernel = 1000;
 constexpr size_t kMostOutputs = 36;
-constexpr size_t kMostOpsInEpilogue = 48;
+constexpr size_t kMostOpsInEpilogue = 80;
 constexpr int kMostReductionsInKernel = 3;
 
 // Ops by their place in the function. An op's results are newer than its operands.
@@ -42,6 +42,12 @@ bool IsElementwise(const Op& op) {
   return op.Is<ElementwiseOp, ConvertOp>() ||
          (op.Is<BitcastOp>() && op.result().rank() == op.operands[0].rank() &&
           !IsComplex(op.result().dtype()) && !IsComplex(op.operands[0].dtype()));
+}
+
+// How many simple ops it takes as long to compile.
+size_t SizeOf(const Op& op) {
+  const bool rounds = IsNarrowFloat(op.result().dtype()) && IsElementwise(op);
+  return 1 + (IsExpensive(op) ? 11 : 0) + (rounds ? 5 : 0);
 }
 
 bool IsFusible(const Op& op) {
@@ -101,9 +107,11 @@ class Fuser {
     OpsInOrder pending = {{product.result(), &product}};
     Values members;
     size_t closed_count = 1;
-    while (!pending.empty() && members.size() < kMostOpsInEpilogue) {
+    size_t size = 0;
+    while (!pending.empty() && size < kMostOpsInEpilogue) {
       const Value value = pending.extract(pending.begin()).key();
       members.push_back(value);
+      size += SizeOf(*value.op());
       if (pending.empty()) closed_count = members.size();
       const bool can_continue = std::ranges::all_of(Info(value).users, [&](const Op* user) {
         return user != nullptr && (IsElementwise(*user) || user->Is<ReshapeOp>()) &&
@@ -236,7 +244,7 @@ class Fuser {
         if (info.ends_fusion || fusion_.weights.Contains(op.result()) || !IsFusible(op) ||
             reads_target || !(is_private || IsView(op)) ||
             fused.size() >= kMostOpsAndViewsInKernel ||
-            (!IsView(op) && ++op_count > kMostOpsInKernel) ||
+            (!IsView(op) && (op_count += SizeOf(op)) > kMostOpsInKernel) ||
             (IsReduction(op) && reductions_left-- <= 0)) {
           continue;
         }
@@ -257,7 +265,7 @@ class Fuser {
         std::vector<Launch>& launches = fusion_.launches[&root];
         if (std::ranges::count(built.kernel.loops, Dim(0), &Loop::extent) > 0) return;
         launches.push_back({kernels_.Intern(std::move(built.kernel)), std::move(built.inputs),
-                            offsets, OriginsOf(root, fused)});
+                            std::move(built.input_offsets), offsets, OriginsOf(root, fused)});
         return;
       }
       if (built.misfit == &root || std::exchange(Info(built.misfit->result()).ends_fusion, true)) {

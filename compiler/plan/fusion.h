@@ -26,6 +26,7 @@ class KernelTable {
 struct Launch {
   int kernel;
   Values inputs;
+  Extents input_offsets;  // In elements.
   // In elements, for each of the kernel's outputs. Where the op has one result, all go to it.
   Shape output_offsets;
   std::vector<std::string> origins;

@@ -38,6 +38,7 @@ using Steps = std::vector<Step>;
 struct KernelStep {
   int kernel;
   std::vector<BufferId> inputs;
+  Extents input_offsets;  // In elements.
   std::vector<BufferId> outputs;
   Shape output_offsets;  // In elements.
   std::vector<std::string> origins;

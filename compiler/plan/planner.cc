@@ -188,7 +188,8 @@ class FunctionPlanner {
       const std::vector<BufferId> outputs =
           NewResults(op, op.Is<ScatterOp>() ? op.operands : Values(), steps);
       for (const Launch& launch : launches->second) {
-        KernelStep call = {launch.kernel, {}, outputs, launch.output_offsets, launch.origins};
+        KernelStep call = {launch.kernel, {}, launch.input_offsets, outputs, launch.output_offsets,
+                           launch.origins};
         call.outputs.resize(launch.output_offsets.size(), outputs.front());
         for (Value input : launch.inputs) call.inputs.push_back(BufferOf(input));
         steps.push_back({std::move(call)});

@@ -94,6 +94,28 @@ TEST(Fusion, StoresWhatWouldBeComputedAgainAndAgain) {
               ElementsAre("reduction f32[64]", "pointwise f32[50, 64]"));
 }
 
+TEST(Fusion, SharesOneKernelBetweenSlicesAtDifferentPlaces) {
+  const auto calls = Summary(R"((x: f32[64]) {
+      return (neg(slice(x, starts=[8], sizes=[8])), neg(slice(x, starts=[24], sizes=[8])))
+    })")
+                         .calls;
+  ASSERT_EQ(calls.size(), 2);
+  EXPECT_EQ(calls[0].kernel, calls[1].kernel);
+}
+
+TEST(Fusion, CutsChainsThatWouldTakeTooLongToCompile) {
+  std::string shuffles = "(x: f32[210]) {";
+  std::string curves = shuffles;
+  for (int round = 0; round < 40; ++round) {
+    const std::string shape = round % 2 == 0 ? "[6, 35]" : "[10, 21]";
+    shuffles += " x = neg(reshape(transpose(reshape(x, shape=" + shape +
+                "), permutation=[1, 0]), shape=[210]))";
+    curves += " x = tanh(x)";
+  }
+  EXPECT_GT(Kernels(shuffles + " return x }").size(), 4);
+  EXPECT_EQ(Kernels(curves + " return x }").size(), 2);
+}
+
 TEST(Winograd, IsChosenWhereItsWeightsPayForThemselves) {
   const auto product_of = [](const std::string& image, const std::string& channels) {
     const std::vector<std::string> kernels =
