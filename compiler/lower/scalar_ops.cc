@@ -303,6 +303,11 @@ Expr LiteralExpr(DType dtype, int64_t bytes) {
   const Type type = ValueType(dtype);
   if (!IsFloat(dtype)) {
     const int64_t value = scalar.GetInteger(0);
+    // The simplifier negates and subtracts constants, and gives up if that overflows.
+    if (IsSigned(dtype) && type.bits() >= 32 &&
+        (value < IntegerMin(dtype) / 2 || value > -(IntegerMin(dtype) / 2))) {
+      return make_const(type, value) ^ cast(type, exact::OpaqueZero());
+    }
     return IsSigned(dtype) ? make_const(type, value)
                            : make_const(type, static_cast<uint64_t>(value));
   }

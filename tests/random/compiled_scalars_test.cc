@@ -6,6 +6,7 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
 #include "compiler/eval/evaluator.h"
 #include "compiler/eval/movement.h"
 #include "frontends/text/literals.h"
@@ -169,6 +170,26 @@ TEST(CompiledScalars, IntegerFunctions) {
     suites.push_back(FunctionsOf(dtype));
   }
   RunSuites(suites, 2001);
+}
+
+// Halide's simplifier takes signed arithmetic not to overflow, and sees constant operands.
+TEST(CompiledScalars, IntegerFunctionsOfExtremeConstants) {
+  std::vector<Suite> suites;
+  for (DType dtype : {DType::kI32, DType::kI64}) {
+    Suite& suite = suites.emplace_back(Suite{dtype});
+    for (int64_t value :
+         {IntegerMin(dtype), static_cast<int64_t>(IntegerMax(dtype)), int64_t{-1}}) {
+      for (const char* pattern :
+           {"less(add(x, $0), x)", "less_equal($0, sub($0, x))", "equal(mul(x, $0), $0)",
+            "xor(div(x, $0), div($0, y))", "xor(rem(x, $0), rem($0, y))",
+            "less(min(x, $0), max(y, $0))", "equal(x, $0)", "shift_right_arithmetic($0, x)",
+            "scatter(x, $1[] $0, $1[1] 5, axes=[0], with=add)",
+            "gather(x, max(y, $0), axes=[0])"}) {
+        suite.checks.push_back({absl::Substitute(pattern, value, DTypeName(dtype))});
+      }
+    }
+  }
+  RunSuites(suites, 101);
 }
 
 TEST(CompiledScalars, ConversionsBetweenAllTypes) {
