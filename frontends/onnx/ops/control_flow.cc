@@ -194,11 +194,14 @@ Item Sequence(Node& node, bool may_be_empty = false) {
 Value Position(Node& node, const Item& sequence, int index, const Dim& last) {
   if (!node.HasInput(index)) return DimValue(node.builder(), last, DType::kI32);
   const Value given = Convert(node.ScalarInput(index), DType::kI64);
-  const Value position = Select(Less(given, 0), given + DimLike(given, sequence.length()), given);
-  const Value fits = GreaterEqual(position, 0) & LessEqual(position, DimLike(given, last));
   const std::string misfit = "the position is outside the sequence";
-  if (node.DimOf(fits) == Dim(0)) return node.Fail(misfit);
-  Assert(fits, misfit);
+  if (const std::optional<Dim> known = node.DimOf(given)) {
+    const Dim position = *known + sequence.length() * Clamp(-*known, 0, 1);
+    node.builder().RequireLessEqual(0, Min(position, last - position), misfit);
+    return DimValue(node.builder(), position, DType::kI32);
+  }
+  const Value position = Select(Less(given, 0), given + DimLike(given, sequence.length()), given);
+  Assert(GreaterEqual(position, 0) & LessEqual(position, DimLike(given, last)), misfit);
   return Convert(position, DType::kI32);
 }
 

@@ -15,11 +15,16 @@ using Words = std::array<Value, 2>;
 // Two u32 for each element. Nodes with the same `seed` draw the same.
 Words RandomWords(Node& node, const Shape& shape, std::optional<int64_t> seed) {
   Builder& builder = node.builder();
-  Words key = SplitWords(builder.CreateOne(SeedOp{}, {}));
+  // Scrambles the run's identity into the key. Threefry does the real mixing.
+  constexpr auto kOddMultiplier = static_cast<int64_t>(0x9e3779b97f4a7c15);
+  Value stream = IntegerScalar(builder, DType::kU64, 1);
   // The complement keeps small seeds apart from node numbers.
   for (Value part : node.RunIdentity(seed ? std::optional(~*seed) : std::nullopt)) {
-    key = Threefry2x32(key, SplitWords(Convert(part, DType::kU64)));
+    stream =
+        (stream + Convert(part, DType::kU64)) * IntegerScalar(builder, DType::kU64, kOddMultiplier);
+    stream = stream ^ Binary(ScalarFn::kShiftRightLogical, stream, 32);
   }
+  const Words key = SplitWords(builder.CreateOne(SeedOp{}, {}) ^ stream);
   const Value counter = Reshape(Positions(builder, ElementCount(shape), DType::kU32), shape);
   return Threefry2x32(key, {counter, ScalarLike(counter, 0)});
 }
