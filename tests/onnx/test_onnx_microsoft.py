@@ -1,0 +1,99 @@
+"""The fused and quantized ops of com.microsoft, against ONNX Runtime."""
+
+import numpy as np
+from onnx_graph import Graph
+
+
+def test_fused_layers(tmp_path):
+    g = Graph()
+    x, skip, vector = g.input(2, "n", 8), g.input(2, "n", 8), g.normal(8)
+    g.output(g.microsoft("Gelu", x), g.microsoft("QuickGelu", x))
+    g.output(g.microsoft("BiasGelu", x, vector), g.microsoft("FastGelu", x, vector))
+    y, _, _, total = g.microsoft(
+        "SkipLayerNormalization", x, skip, vector, -vector, vector, outputs=4
+    )
+    g.output(
+        y, total, g.microsoft("SkipSimplifiedLayerNormalization", x, skip, vector, epsilon=0.1)
+    )
+    g.output(g.SimplifiedLayerNormalization(x, vector))
+    g.output(g.microsoft("FusedMatMul", x, skip, transB=1, alpha=0.5))
+    ids = g.input(2, "n", dtype=np.int32, make=lambda sizes: g.integers(0, 2, (2, sizes["n"])))
+    mask = g.input(2, "n", dtype=np.int32, make=lambda sizes: np.ones((2, sizes["n"])))
+    tables = [g.normal(rows, 8) for rows in (5, 9, 2)]
+    g.output(
+        g.microsoft("EmbedLayerNormalization", ids, ids, *tables, vector, vector, mask, outputs=2)
+    )
+    g.check(tmp_path, dict(n=1), dict(n=5))
+
+
+def test_attention(tmp_path):
+    g = Graph()
+    x, memory = g.input(2, 3, 8), g.input(2, 5, 8)
+    projection = g.normal(8, 24) / 3, g.normal(24)
+    for mask in [3, 2], [3, 2, 1, 0], [[1, 0, 1], [1, 1, 0]]:
+        g.output(g.microsoft("Attention", x, *projection, g.given(np.int32(mask)), num_heads=2))
+    past = g.input(2, 2, 2, 4, 4)
+    g.output(
+        g.microsoft("Attention", x, *projection, "", past, num_heads=2, unidirectional=1, outputs=2)
+    )
+    extras = g.normal(24), g.given(np.int32([5, 2])), g.input(1, 2, 3, 5)
+    g.output(g.microsoft("MultiHeadAttention", x, memory, memory, *extras, num_heads=2, scale=0.3))
+    caches = [g.input(2, 2, 4, 4) for _ in range(2)]
+    g.output(
+        g.microsoft("MultiHeadAttention", x, x, x, "", "", "", *caches, num_heads=2, outputs=3)
+    )
+    tables = g.normal(9, 2), g.normal(9, 2)
+    g.output(g.microsoft("RotaryEmbedding", x, g.given([4]), *tables, interleaved=1))
+    g.output(g.microsoft("RotaryEmbedding", x, g.given([[0, 1, 2], [8, 3, 3]]), *tables))
+    g.check(tmp_path)
+
+
+def test_group_query_attention(tmp_path):
+    g = Graph()
+    query, key, value = g.input(1, "new", 64), g.input(1, "new", 32), g.input(1, "new", 32)
+    caches = [g.input(1, 2, "past", 16) for _ in range(2)]
+    total = g.input(dtype=np.int32, make=lambda sizes: sizes["new"] + sizes["past"])
+    inputs = query, key, value, *caches, g.Sub(total, np.int32([1])), total
+    heads = dict(num_heads=4, kv_num_heads=2, outputs=3)
+    tables = g.normal(12, 8), g.normal(12, 8)
+    g.output(g.microsoft("GroupQueryAttention", *inputs, *tables, do_rotary=1, **heads))
+    g.output(g.microsoft("GroupQueryAttention", *inputs, local_window_size=2, softcap=2.0, **heads))
+    g.check(tmp_path, dict(new=4, past=0), dict(new=1, past=5), dict(new=3, past=2))
+
+
+def test_packed_weights(tmp_path):
+    g = Graph()
+    x = g.input(3, 40)
+    for bits, zero_points in (4, ""), (4, g.integers(0, 256, 10, np.uint8)), (8, ""):
+        weights = g.integers(0, 256, (5, 3, 2 * bits), np.uint8)
+        sizes = dict(K=40, N=5, bits=bits, block_size=16)
+        g.output(g.microsoft("MatMulNBits", x, weights, g.normal(15), zero_points, **sizes))
+    table = g.integers(0, 256, (6, 16), np.uint8)
+    g.output(
+        g.microsoft("GatherBlockQuantized", table, g.given([[5, 0]]), g.normal(6, 2), block_size=16)
+    )
+    g.check(tmp_path)
+
+
+def test_quantized_layers(tmp_path):
+    g = Graph()
+    weights, scales = g.integers(-60, 60, (8, 5), np.int8), np.abs(g.normal(5))
+    x = g.input(3, 8)
+    g.output(g.microsoft("DynamicQuantizeMatMul", x, weights, scales, "", g.normal(5)))
+    codes, scale, zero = g.DynamicQuantizeLinear(x, outputs=3)
+    g.output(g.MatMulInteger(codes, weights, zero))
+    g.output(g.microsoft("MatMulIntegerToFloat", codes, weights, scale, scales, zero))
+    g.output(g.microsoft("QGemm", codes, scale, zero, weights, scales, np.zeros(5, np.int8)))
+    image = g.given(g.integers(0, 256, (1, 2, 5, 5), np.uint8)), 0.031, np.uint8(120)
+    result = 0.0473, np.uint8(100)
+    taps = (
+        g.integers(-60, 60, (3, 2, 3, 3), np.int8),
+        [0.0011, 0.0023, 0.0031],
+        np.zeros(3, np.int8),
+    )
+    g.output(g.QLinearConv(*image, *taps, *result, np.int32([500, -70, 0]), pads=[1] * 4))
+    g.output(*(g.microsoft(op, *image, *image, *result) for op in ("QLinearAdd", "QLinearMul")))
+    g.output(g.microsoft("QLinearSigmoid", *image, *result))
+    g.output(g.microsoft("QLinearGlobalAveragePool", *image, *result))
+    g.output(g.microsoft("QLinearConcat", *result, *image, *image, axis=1))
+    g.check(tmp_path)
