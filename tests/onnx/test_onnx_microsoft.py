@@ -1,5 +1,7 @@
 """The fused and quantized ops of com.microsoft, against ONNX Runtime."""
 
+import math
+
 import numpy as np
 from onnx_graph import Graph
 
@@ -97,3 +99,76 @@ def test_quantized_layers(tmp_path):
     g.output(g.microsoft("QLinearGlobalAveragePool", *image, *result))
     g.output(g.microsoft("QLinearConcat", *result, *image, *image, axis=1))
     g.check(tmp_path)
+
+
+def test_layers_with_fused_activations(tmp_path):
+    g = Graph()
+    image, taps, bias = g.input(1, 3, 6, 5), g.normal(4, 3, 3, 3), g.normal(4)
+    for activation in (
+        dict(activation="Relu"),
+        dict(activation="LeakyRelu", activation_params=[0.2]),
+        dict(activation="Clip", activation_params=[-1.0, 2.0]),
+        dict(activation="HardSigmoid", activation_params=[0.3, 0.4]),
+    ):
+        g.output(g.microsoft("FusedConv", image, taps, bias, pads=[1] * 4, **activation))
+    g.output(g.microsoft("FusedConv", image, taps, bias, g.input(1, 4, 4, 3), activation="Tanh"))
+    product = g.input(3, 5), g.normal(4, 5), bias
+    leaky = dict(activation="LeakyRelu", activation_alpha=0.3)
+    g.output(g.microsoft("FusedGemm", *product, transB=1, alpha=0.5, beta=2.0, **leaky))
+    g.output(g.microsoft("Trilu", g.input(4, 4), np.int64(1), upper=0))
+    g.check(tmp_path)
+
+
+def test_diffusion_layers(tmp_path):
+    """ONNX Runtime has no CPU kernels for these, so the values follow their definitions."""
+    g = Graph()
+    x, skip, bias, scale = g.normal(2, 3, 8), g.normal(2, 3, 8), g.normal(8), g.normal(8)
+    g.expect(g.microsoft("BiasAdd", g.given(x), bias, g.given(skip)), x + bias + skip)
+    left, right = np.split(x + bias, 2, axis=-1)
+    gelu = right * (1 + np.vectorize(math.erf)(right / math.sqrt(2))) / 2
+    g.expect(g.microsoft("BiasSplitGelu", g.given(x), bias), np.float32(left * gelu))
+    image = g.normal(2, 3, 5, 8)
+    groups = image.reshape(2, 15, 2, 4)
+    centred = groups - groups.mean((1, 3), keepdims=True)
+    normal = centred / np.sqrt(groups.var((1, 3), keepdims=True) + np.float32(1e-5))
+    y = normal.reshape(image.shape) * scale + bias
+    for activation, expected in enumerate([y, y / (1 + np.exp(-y))]):
+        norm = g.microsoft(
+            "GroupNorm", g.given(image), scale, bias, groups=2, activation=activation
+        )
+        g.expect(norm, expected)
+    g.check(tmp_path)
+
+
+def test_quantized_activations_and_pools(tmp_path):
+    g = Graph()
+    image = g.given(g.integers(0, 256, (1, 2, 5, 5), np.uint8)), 0.031, np.uint8(120)
+    other = g.given(g.integers(0, 256, (1, 2, 5, 5), np.uint8)), 0.017, np.uint8(9)
+    result = 0.0473, np.uint8(100)
+    g.output(g.microsoft("QLinearLeakyRelu", *image, *result, alpha=0.3))
+    g.output(
+        g.microsoft("QLinearAveragePool", *image, *result, kernel_shape=[2, 2], strides=[2, 1])
+    )
+    g.output(g.microsoft("QLinearSoftmax", *image, 1 / 256, np.uint8(0), axis=-1, opset=13))
+    g.output(g.microsoft("QLinearWhere", g.given(g.normal(5) > 0), *image, *other, *result))
+    g.output(g.microsoft("QuantizeLinear", g.microsoft("DequantizeLinear", *image), *result))
+    g.check(tmp_path)
+
+
+def test_quantized_attention(tmp_path):
+    g = Graph()
+    x = g.given(g.integers(0, 256, (2, 3, 8), np.uint8))
+    weights, mask = g.integers(-60, 60, (8, 24), np.int8), g.given(np.int32([3, 2]))
+    inputs = x, weights, g.normal(24), 0.01, 0.013, mask, np.uint8(120), np.int8(0)
+    g.output(g.microsoft("QAttention", *inputs, num_heads=2))
+    g.check(tmp_path)
+
+
+def test_quantized_lstm(tmp_path):
+    """ONNX Runtime also rounds the activations to 8 bits, hence the tolerance."""
+    g = Graph()
+    weights = [g.integers(-60, 60, (1, rows, 16), np.int8) for rows in (5, 4)]
+    scales = [0.011], np.int8([0]), [0.007], np.int8([0])
+    inputs = g.input(3, 2, 5), *weights, g.normal(1, 32), "", "", "", "", *scales
+    g.output(g.microsoft("DynamicQuantizeLSTM", *inputs, hidden_size=4, outputs=3))
+    g.check(tmp_path, tolerance=0.03)
