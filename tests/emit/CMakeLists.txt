@@ -11,17 +11,28 @@ foreach(kind IN ITEMS o a so)
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${kind}")
   file(MAKE_DIRECTORY "${folder}")
   set(models "")
+  set(libraries "")
   foreach(model IN ITEMS free 3d-net)
     add_custom_command(
       OUTPUT "${folder}/${model}.${kind}" "${folder}/${model}.h"
       COMMAND graft compile "${CMAKE_CURRENT_SOURCE_DIR}/${model}.graft" -o "${folder}/${model}.${kind}"
       DEPENDS graft ${model}.graft
       VERBATIM)
-    list(APPEND models "${folder}/${model}.${kind}")
+    set(file "${folder}/${model}.${kind}")
+    list(APPEND models "${file}")
+    if(kind STREQUAL so)
+      # Given the path of a shared library that does not exist yet, CMake searches for it with -l.
+      add_library(shared_${model} SHARED IMPORTED)
+      set_target_properties(shared_${model} PROPERTIES
+        IMPORTED_LOCATION "${file}" IMPORTED_SONAME ${model}.so)
+      list(APPEND libraries shared_${model})
+    else()
+      list(APPEND libraries "${file}")
+    endif()
   endforeach()
   add_custom_target(two_models_${kind} DEPENDS ${models})
   # Only an object needs the runtime beside it.
-  set(libraries ${models} $<$<STREQUAL:${kind},o>:graft_runtime> m)
+  list(APPEND libraries $<$<STREQUAL:${kind},o>:graft_runtime> m)
 
   add_executable(two_models_c_${kind} two_models.c)
   target_include_directories(two_models_c_${kind} PRIVATE "${folder}")
