@@ -104,14 +104,13 @@ class EntryEmitter {
     results_ = function_->getArg(4);
     capacities_ = function_->getArg(5);
     extents_ = function_->getArg(6);
-    error_ = Offset(context_, offsetof(graft_context, error));
+    error_ = Field(offsetof(graft_context, error));
     ir_.CreateStore(llvm::ConstantPointerNull::get(ir_.getPtrTy()), error_);
     CheckDimensions(function_->getArg(2));
 
-    IrValue given = LoadPointer(Offset(context_, offsetof(graft_context, workspace)));
-    workspace_size_ =
-        ir_.CreateSelect(ir_.CreateIsNull(given), Int(0),
-                         LoadInt(Offset(context_, offsetof(graft_context, workspace_size))));
+    IrValue given = LoadPointer(Field(offsetof(graft_context, workspace)));
+    workspace_size_ = ir_.CreateSelect(ir_.CreateIsNull(given), Int(0),
+                                       LoadInt(Field(offsetof(graft_context, workspace_size))));
     IrValue misalignment = ir_.CreateNeg(ir_.CreatePtrToInt(given, ir_.getInt64Ty()));
     workspace_ = Offset(given, ir_.CreateAnd(misalignment, kBufferAlignment - 1));
     scope_.top = PlaceSlots();
@@ -304,7 +303,7 @@ class EntryEmitter {
 
   void RequireWorkspace(IrValue needed, IrValue suggested) {
     If(ir_.CreateICmpUGT(needed, workspace_size_), [&] {
-      ir_.CreateStore(suggested, Offset(context_, offsetof(graft_context, workspace_needed)));
+      ir_.CreateStore(suggested, Field(offsetof(graft_context, workspace_needed)));
       FailIf(ir_.getTrue(), GRAFT_WORKSPACE_TOO_SMALL, "the workspace is too small");
     });
   }
@@ -326,7 +325,7 @@ class EntryEmitter {
       case Buffer::Kind::kWeight:
         return Offset(weights_, buffer.place);
       case Buffer::Kind::kSeed:
-        return Offset(context_, offsetof(graft_context, seed));
+        return Field(offsetof(graft_context, seed));
       case Buffer::Kind::kFixed:
         return Offset(workspace_, buffer.place);
       case Buffer::Kind::kSlotted:
@@ -437,6 +436,7 @@ class EntryEmitter {
     return ir_.CreateGEP(ir_.getInt8Ty(), base, bytes);
   }
   IrValue Offset(IrValue base, int64_t bytes) { return Offset(base, Int(bytes)); }
+  IrValue Field(size_t offset) { return Offset(context_, static_cast<int64_t>(offset)); }
   IrValue Word(IrValue array, int64_t position) { return Offset(array, position * 8); }
   IrValue LoadInt(IrValue address) { return ir_.CreateLoad(ir_.getInt64Ty(), address); }
   IrValue LoadPointer(IrValue address) { return ir_.CreateLoad(ir_.getPtrTy(), address); }
