@@ -32,9 +32,9 @@ absl::Status SystemError(const char* action) {
 // Writes the object and exits with 0, or writes a message and exits with 1.
 [[noreturn]] void CompileAndExit(const Kernel& kernel, int number, const Target& target, int pipe) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-// A kernel takes well under a second, so one that gets here would never finish.
-constexpr rlimit kCpuSeconds = {150, 160};
-setrlimit(RLIMIT_CPU, &kCpuSeconds);
+  // A kernel takes well under a second, so one that gets here would never finish.
+  constexpr rlimit kCpuSeconds = {150, 160};
+  setrlimit(RLIMIT_CPU, &kCpuSeconds);
   for (int signal : {SIGINT, SIGTERM, SIGHUP, SIGABRT, SIGSEGV}) std::signal(signal, SIG_DFL);
   std::string bytes;
   int exit_code = 0;

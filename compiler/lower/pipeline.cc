@@ -298,10 +298,13 @@ class PipelineBuilder {
     const Loop& rows = kernel_.loops[kernel_.loops.size() - 2];
     const Node& left = kernel_.nodes[kernel_.nodes[reduction.elements[0]].operands[0]];
     const std::optional<Dim> spacing = StrideOf(left.index, rows.variable);
-    if (left.kind != Kind::kLoad || (rows.extent.is_constant() && spacing && spacing->is_constant())) return;
+    if (left.kind != Kind::kLoad ||
+        (rows.extent.is_constant() && spacing && spacing->is_constant()))
+      return;
     sources_.row_load = &left;
     sources_.row_start = left.index;
-    for (const Loop& loop : reduction.loops) sources_.row_start = WithVariable(sources_.row_start, loop.variable, 0);
+    for (const Loop& loop : reduction.loops)
+      sources_.row_start = WithVariable(sources_.row_start, loop.variable, 0);
   }
 
   void BuildContraction() {
