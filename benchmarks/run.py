@@ -1,7 +1,8 @@
 """Times Graft's standalone executables beside ONNX Runtime and jax.jit.
 
 Graft and its peer take turns on the same cores, for several rounds. A time is the median of
-the rounds' medians. Outputs must agree to 1e-4 of their largest value.
+the rounds' medians, and a ratio is the median of the rounds' ratios, which cancels slow changes
+in the machine's speed. Outputs must agree to 1e-4 of their largest value.
 """
 
 import argparse
@@ -28,7 +29,9 @@ from row import PeerCall
 ROWS = onnx_rows.ROWS | jax_rows.ROWS
 # These are only compiled.
 COMPILE_ROWS = {"adam-compile": jax_rows.export_adam_update}
-ROUND_SECONDS = 0.5
+# Each of these is also timed beside the fixed-shape build of another row.
+FIXED_TWINS = {"minilm-dynamic": "minilm"}
+ROUND_SECONDS = 0.25
 
 Record = dict[str, Any]
 
@@ -43,6 +46,9 @@ def build(name: str, program: Path) -> Record:
         return compile_model(COMPILE_ROWS[name](models.cache_folder()), [], program)
     row = ROWS[name](models.cache_folder())
     record = compile_model(row.model, row.flags, program)
+    if name in FIXED_TWINS:
+        twin = ROWS[FIXED_TWINS[name]](models.cache_folder())
+        compile_model(twin.model, twin.flags, program.with_name("fixed"))
     report = programs.run(programs.GRAFT, "inspect", row.model, "--json", *row.flags)
     return record | {"weights_mb": json.loads(report.output)["weights_bytes"] / 1e6}
 
@@ -56,6 +62,10 @@ def median_ms(call: PeerCall, runs: int) -> float:
     return statistics.median(times) * 1e3
 
 
+def median_ratio(numerators: list[float], denominators: list[float]) -> float:
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
+
+
 def measure(name: str, program: Path, threads: int, rounds: int) -> Record:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     row = ROWS[name](models.cache_folder())
@@ -63,20 +73,28 @@ def measure(name: str, program: Path, threads: int, rounds: int) -> Record:
     error = programs.checked_error(programs.call(program, row.inputs, "--threads", threads), peer())
     runs = min(max(round(ROUND_SECONDS * 1e3 / median_ms(peer, 5)), 5), 2000)
     inputs = programs.save_inputs(program.parent, row.inputs)
-    own, theirs = [], []
+    own, theirs, fixed, peaks = [], [], [], []
+
+    def bench(executable: Path) -> float:
+        done = programs.run(executable, inputs, "--bench", "--threads", threads, "--runs", runs)
+        if executable == program:
+            peaks.append(done.peak_mb)
+        return float(json.loads(done.output)["median_ms"])
+
     for _ in range(rounds):
-        own.append(programs.run(program, inputs, "--bench", "--threads", threads, "--runs", runs))
+        if name in FIXED_TWINS:
+            fixed.append(bench(program.with_name("fixed")))
+        own.append(bench(program))
         theirs.append(median_ms(peer, runs))
-    graft_ms = statistics.median(json.loads(done.output)["median_ms"] for done in own)
     return {
         "threads": threads,
-        "graft_ms": graft_ms,
+        "graft_ms": statistics.median(own),
         "peer": row.peer,
         "peer_ms": statistics.median(theirs),
-        "speedup": statistics.median(theirs) / graft_ms,
+        "speedup": median_ratio(theirs, own),
         "error": error,
-        "program_mb": max(done.peak_mb for done in own),
-    }
+        "program_mb": max(peaks),
+    } | ({"to_fixed": median_ratio(own, fixed)} if fixed else {})
 
 
 def in_new_process(work: Callable[[], Record]) -> Record:
@@ -121,9 +139,6 @@ def run_row(name: str, options: argparse.Namespace, records: list[Record]) -> No
             record = built | in_new_process(
                 partial(measure, name, program, threads, options.rounds)
             )
-            for fixed in records:
-                if f"{fixed['row']}-dynamic" == name and fixed["threads"] == threads:
-                    record["to_fixed"] = record["graft_ms"] / fixed["graft_ms"]
             records.append(record)
             print_line(record)
 
@@ -132,7 +147,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="the rows to run")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the table there")
     options = parser.parse_args()
     names = [name for name in [*ROWS, *COMPILE_ROWS] if re.search(options.only, name)]
