@@ -65,7 +65,9 @@ Halide::Expr FetchAhead(const Contraction& product, const Halide::Expr& weight,
   const Halide::Expr block_start = product.panel / block_panels * block_panels * panel_size;
   const int pace = static_cast<int>(CeilDivide(product.tile.columns, strips));
   const Halide::Expr steps = product.panel % block_panels * static_cast<int>(product.depth) + step;
-  const Halide::Expr share = rows.var / product.tile.rows * (block_panels * panel_size / strips);
+  const Halide::Expr strip_count = (rows.extent - 1) / product.tile.rows + 1;
+  const Halide::Expr share =
+      rows.var / product.tile.rows * (block_panels * panel_size / strip_count);
   return MarkPrefetch(weight, weights,
                       matrix_start + block_start + block_panels * panel_size + share + steps * pace,
                       pace * StepsPerIteration(product));
