@@ -49,7 +49,8 @@ absl::StatusOr<CompiledCode> Generate(const Module& module, const Options& optio
   const auto report = [&](int done, int total) {
     progress.Show(absl::StrCat("Compiling kernels: ", done, " of ", total));
   };
-  absl::StatusOr<CompiledCode> code = GenerateCode(module, {options.target, report});
+  absl::StatusOr<CompiledCode> code =
+      GenerateCode(module, {options.target, options.profile, report});
   GRAFT_RETURN_IF_ERROR(Within(options.model, code.status()));
   progress.Show("Packing weights and linking");
   return code;

@@ -82,19 +82,32 @@ CLI::App& AddCommand(CLI::App& app, Command which, const std::string& name, cons
                 }
                 options.bindings.push_back(text);
               });
+  AddRepeated(command, "--input", "NODE", "Feed this node of a TensorFlow graph",
+              [&](const std::string& node) { options.load.inputs.push_back(node); });
+  AddRepeated(command, "--output", "NODE", "Fetch this node of a TensorFlow graph",
+              [&](const std::string& node) { options.load.outputs.push_back(node); });
   return command;
 }
 
-void AddCodeOptions(CLI::App& command, std::string& target) {
+struct CodeFlags {
+  std::string target = "host";
+  Target::Precision precision = Target::Precision::kF32;
+};
+
+void AddCodeOptions(CLI::App& command, CodeFlags& flags) {
   command
-      .add_option("--target", target, "host (default), x86-64-v2, x86-64-v3, x86-64-v4 or aarch64")
+      .add_option("--target", flags.target,
+                  "host (default), x86-64-v2, x86-64-v3, x86-64-v4 or aarch64")
       ->type_name("T");
-  AddRepeated(command, "--precision", "f32", "Contractions keep their operands' precision",
-              [](const std::string& precision) {
-                if (precision == "f32") return;
-                throw CLI::ValidationError("--precision",
-                                           "only f32 is supported, not " + precision);
-              });
+  AddRepeated(
+      command, "--precision", "f32|bf16",
+      "bf16 rounds the operands of products and convolutions, and adds in f32",
+      [&](const std::string& precision) {
+        if (precision != "f32" && precision != "bf16") {
+          throw CLI::ValidationError("--precision", "expected f32 or bf16, got " + precision);
+        }
+        flags.precision = precision == "f32" ? Target::Precision::kF32 : Target::Precision::kBF16;
+      });
 }
 
 void AddOutputOptions(CLI::App& command, EmitOptions& emit) {
@@ -150,7 +163,7 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
   app.set_version_flag("--version", "graft " GRAFT_VERSION);
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(34);
-  std::string target = "host";
+  CodeFlags code;
 
   CLI::App& compile = AddCommand(app, Command::kCompile, "compile",
                                  "Write an object, a library or an executable", options);
@@ -158,7 +171,7 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
       .add_option("-o", options.emit.output, "x.o, x.a or x.so, with x.h; or else an executable")
       ->type_name("OUT")
       ->required();
-  AddCodeOptions(compile, target);
+  AddCodeOptions(compile, code);
   AddOutputOptions(compile, options.emit);
   compile.final_callback([&] {
     if (!options.emit.link_statically || IsExecutableName(options.emit.output)) return;
@@ -166,7 +179,7 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
   });
 
   CLI::App& run = AddCommand(app, Command::kRun, "run", "Compile, then run on INPUT", options);
-  AddCodeOptions(run, target);
+  AddCodeOptions(run, code);
   AddOutputOptions(run, options.emit);
   // With no output they change nothing, but a compile's options should work here too.
   for (const char* name : {"--name", "--static", "--weights"}) run.get_option(name)->group("");
@@ -176,7 +189,7 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
 
   CLI::App& check = AddCommand(app, Command::kCheck, "check",
                                "Compare compiled code with the evaluator or a file", options);
-  AddCodeOptions(check, target);
+  AddCodeOptions(check, code);
   check.add_option("--expect", options.expected, "The expected leaves")->type_name("OUT.npz");
   check.add_option("--tolerance", options.tolerance,
                    "The error allowed, relative to a leaf's largest value; by default 1e-4");
@@ -186,13 +199,17 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
 
   CLI::App& inspect = AddCommand(app, Command::kInspect, "inspect",
                                  "Show functions, trees, ops, kernels and memory", options);
-  AddCodeOptions(inspect, target);
+  AddCodeOptions(inspect, code);
   inspect.add_flag("--json", options.json, "Print JSON");
 
   AddCommand(app, Command::kConvert, "convert", "Write the native graph description", options)
       .add_option("-o", options.emit.output, "The file to write, or - for standard output")
       ->type_name("MODEL.graft")
       ->required();
+
+  for (CLI::App* command : {&compile, &run}) {
+    command->add_flag("--profile", options.profile, "Time each kernel, and print a table at exit");
+  }
 
   try {
     app.parse(argc, argv);
@@ -208,12 +225,13 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
     std::cerr << app.help();
     return kExitBadUsage;
   }
-  const absl::StatusOr<Target> parsed = ParseTarget(target);
+  const absl::StatusOr<Target> parsed = ParseTarget(code.target);
   if (!parsed.ok()) {
     std::cerr << "graft: " << parsed.status().message() << "\n";
     return kExitBadUsage;
   }
   options.target = *parsed;
+  options.target.precision = code.precision;
   return std::nullopt;
 }
 

@@ -23,6 +23,7 @@ struct Options {
   LoadOptions load;
   std::vector<std::string> bindings;  // Each is PATH=FILE.
   Target target;
+  bool profile = false;
   EmitOptions emit;  // `convert` uses only the output.
 
   // For `run`, all that the executable is given. For `check`, the inputs.

@@ -2,6 +2,8 @@ add_subdirectory(text)
 add_subdirectory(onnx)
 add_subdirectory(mlir)
 add_subdirectory(stablehlo)
+add_subdirectory(tensorflow)
+add_subdirectory(trace)
 
 graft_library(graft_load
   SOURCES load.cc

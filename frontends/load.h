@@ -14,6 +14,9 @@ struct LoadOptions {
   // The functions that stay exported. Empty means all that the model exports.
   std::vector<std::string> functions;
   ShapeOverrides overrides;
+  // The feeds and fetches of a TensorFlow graph. Empty means its own.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
 };
 
 // The suffix gives the format, or else the content does. The module is verified,

@@ -40,3 +40,5 @@ target_link_libraries(graft_program PUBLIC graft_runtime)
 target_compile_options(graft_program PRIVATE -fno-asynchronous-unwind-tables)
 
 set_source_files_properties(src/pool.c PROPERTIES COMPILE_OPTIONS -O2)
+
+add_subdirectory(gpu)

@@ -6,6 +6,15 @@
 namespace graft {
 
 absl::StatusOr<Target> ParseTarget(const std::string& name) {
+  for (const auto& [suffix, gpu] : {std::pair(std::string("+cuda"), Target::Gpu::kCuda),
+                                    std::pair(std::string("+opencl"), Target::Gpu::kOpenCl)}) {
+    if (!name.ends_with(suffix)) continue;
+    GRAFT_ASSIGN_OR_RETURN(Target target, ParseTarget(name.substr(0, name.size() - suffix.size())));
+    if (target.gpu != Target::Gpu::kNone) return Unsupported("a target can have only one GPU");
+    target.name = name;
+    target.gpu = gpu;
+    return target;
+  }
   using Halide::Target;
   Target halide;
   if (name == "host") {

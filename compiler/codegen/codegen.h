@@ -15,6 +15,8 @@ namespace graft {
 
 struct CodegenOptions {
   Target target;
+  // Times each kernel, and prints a table when the program exits.
+  bool profile = false;
   // Called as kernels finish compiling.
   std::function<void(int done, int total)> progress;
 };
@@ -71,9 +73,21 @@ struct CodeSummary {
     std::string kind;  // "pointwise", "rows", "contraction", ...
     std::string result_type;
     std::vector<std::string> origins;
+    std::vector<int> reads;  // Indices into `buffers`.
+    std::vector<int> writes;
+    // For a GPU target: "device", or "host: " and the reason.
+    std::string placement;
+  };
+  struct BufferSummary {
+    std::string kind;  // "argument", "result", "weight", "seed" or "workspace"
+    std::string type;
+    // A leaf's number, or an offset in the weights or the workspace. Empty if the call decides.
+    std::optional<int64_t> place;
+    std::optional<int64_t> bytes;
   };
   struct FunctionSummary {
     std::vector<KernelCall> calls;
+    std::vector<BufferSummary> buffers;
     std::optional<int64_t> workspace_size;
   };
   std::vector<FunctionSummary> functions;  // As in CompiledCode.

@@ -1,0 +1,66 @@
+#include "compiler/codegen/prepare.h"
+
+#include <utility>
+
+#include "compiler/ir/verifier.h"
+#include "compiler/passes/expand_complex.h"
+#include "compiler/passes/fold_scales.h"
+#include "compiler/passes/inline_calls.h"
+#include "compiler/passes/simplify.h"
+#include "compiler/plan/layout.h"
+#include "compiler/plan/legalize.h"
+#include "compiler/plan/winograd.h"
+#include "compiler/support/status_macros.h"
+
+namespace graft {
+namespace {
+
+absl::Status VerifyAfter(const char* pass, const Function& function) {
+  const absl::Status status = Verify({{function}});
+  if (status.ok()) return status;
+  return absl::InternalError(absl::StrCat("after the ", pass, " pass: ", status.message()));
+}
+
+// Simplifying would undo parts of these.
+std::vector<Pass> CpuPasses(const Target& target) {
+  return {
+      {"winograd", [&](const Function& function) { return UseWinograd(function, target); }},
+      {"legalize", Legalize},
+  };
+}
+
+}  // namespace
+
+absl::StatusOr<Function> RunPasses(Function function, const std::vector<Pass>& passes) {
+  for (const Pass& pass : passes) {
+    GRAFT_ASSIGN_OR_RETURN(function, pass.run(function));
+    GRAFT_RETURN_IF_ERROR(VerifyAfter(pass.name, function));
+  }
+  return function;
+}
+
+absl::StatusOr<Function> OptimizeFunction(const Function& function) {
+  const std::vector<Pass> passes = {
+      {"expand-complex", ExpandComplex},
+      // The next two match patterns, which need constants folded and transposes merged.
+      {"simplify", Simplify},
+      {"fold-scales", FoldScales},
+      {"choose-layouts", ChooseLayouts},
+      {"simplify", Simplify},
+  };
+  return RunPasses(function, passes);
+}
+
+absl::StatusOr<Program> PrepareForCpu(const Module& module, const Target& target) {
+  GRAFT_ASSIGN_OR_RETURN(Module inlined, InlineCalls(module));
+  std::vector<PackedFunction> packed;
+  for (Function& function : inlined.functions) {
+    GRAFT_ASSIGN_OR_RETURN(function, OptimizeFunction(function));
+    GRAFT_ASSIGN_OR_RETURN(function, RunPasses(std::move(function), CpuPasses(target)));
+    GRAFT_ASSIGN_OR_RETURN(packed.emplace_back(), PackProducts(function, target));
+    GRAFT_RETURN_IF_ERROR(VerifyAfter("pack-products", packed.back().function));
+  }
+  return PlanProgram(packed);
+}
+
+}  // namespace graft

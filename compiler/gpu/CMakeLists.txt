@@ -1,0 +1,1 @@
+target_sources(graft_codegen PRIVATE gpu_codegen.cc)
