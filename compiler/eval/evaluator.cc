@@ -163,8 +163,8 @@ class Frame {
       if (Match(parameters[i].type(), arguments[i])) continue;
       TensorType expected = parameters[i].type();
       for (Dim& dim : expected.shape) dim = Resolve(dim);
-      return Invalid(function.signature.ArgumentPaths()[i], ": expected ", expected.ToString(),
-                     ", got ", arguments[i].type().ToString());
+      return Invalid(Joined(function.signature.ArgumentPaths(), function.signature.reads)[i],
+                     ": expected ", expected.ToString(), ", got ", arguments[i].type().ToString());
     }
     return RunBlock(function.body, std::move(arguments));
   }
@@ -323,12 +323,47 @@ class Frame {
   std::map<std::string, int64_t> symbols_;
 };
 
+absl::StatusOr<Tensors> ReadVariables(const Module& module, const std::vector<std::string>& names,
+                                      const VariableValues& state) {
+  std::map<std::string, const Variable*> variables;
+  for (const Variable& variable : module.variables) variables[variable.name] = &variable;
+  Tensors values;
+  for (const std::string& name : names) {
+    const auto variable = variables.find(name);
+    if (variable == variables.end()) return Invalid("there is no variable named ", name);
+    const auto assigned = state.find(name);
+    values.push_back(assigned != state.end() ? assigned->second : InitialValue(*variable->second));
+  }
+  return values;
+}
+
 }  // namespace
 
 absl::StatusOr<Tensors> Evaluate(const Module& module, const Function& function,
-                                 const Tensors& arguments, uint64_t seed) {
+                                 const Tensors& arguments, uint64_t seed, VariableValues* state) {
+  const Signature& signature = function.signature;
+  const size_t leaf_count = function.ArgumentLeaves().size();
+  if (arguments.size() != leaf_count) {
+    return Invalid(function.name, " takes ", leaf_count, " tensors, not ", arguments.size());
+  }
+  VariableValues discarded;
+  if (state == nullptr) state = &discarded;
+  GRAFT_ASSIGN_OR_RETURN(const Tensors variables, ReadVariables(module, signature.reads, *state));
   Session session{&module, seed};
-  return Frame(session).Call(function, arguments);
+  GRAFT_ASSIGN_OR_RETURN(Tensors results,
+                         Frame(session).Call(function, Joined(arguments, variables)));
+  for (auto name = signature.assigns.rbegin(); name != signature.assigns.rend(); ++name) {
+    state->insert_or_assign(*name, std::move(results.back()));
+    results.pop_back();
+  }
+  return results;
+}
+
+Tensor InitialValue(const Variable& variable) {
+  if (variable.initial.type() == variable.type) return variable.initial;
+  const Extents extents = *StaticExtents(variable.type.shape);
+  if (eval::Product(extents) == 0) return {variable.type.dtype, extents};
+  return eval::Broadcast(variable.initial, {}, extents);
 }
 
 absl::StatusOr<Tensors> EvaluateOp(const Primitive& primitive, const Tensors& operands,

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -11,10 +13,17 @@
 
 namespace graft {
 
-// Checks the arguments against the parameters, which gives the symbols their values.
+// The variables that calls have assigned, by name. The others have their initial values.
+using VariableValues = std::map<std::string, Tensor>;
+
+// Takes argument leaves and gives result leaves. Checks the arguments against the parameters,
+// which gives the symbols their values. A call that succeeds updates `state`. Without one,
+// variables have their initial values.
 absl::StatusOr<std::vector<Tensor>> Evaluate(const Module& module, const Function& function,
                                              const std::vector<Tensor>& arguments,
-                                             uint64_t seed = 0);
+                                             uint64_t seed = 0, VariableValues* state = nullptr);
+
+Tensor InitialValue(const Variable& variable);
 
 // Evaluates one op whose attributes have no symbols, and whose regions are closed.
 absl::StatusOr<std::vector<Tensor>> EvaluateOp(const Primitive& primitive,

@@ -10,7 +10,7 @@ namespace {
 
 using Specials = FloatFormat::Specials;
 
-enum class Class : uint8_t { kBool, kSigned, kUnsigned, kFloat, kComplex };
+enum class Class : uint8_t { kBool, kSigned, kUnsigned, kFloat, kComplex, kString };
 
 struct DTypeInfo {
   const char* name;
@@ -19,7 +19,7 @@ struct DTypeInfo {
   FloatFormat format = {};
 };
 
-constexpr std::array<DTypeInfo, kDTypeCount> kDTypes = {{
+constexpr std::array<DTypeInfo, kDTypeCount + 1> kDTypes = {{
     {"bool", Class::kBool, 1},
     {"i8", Class::kSigned, 8},
     {"i16", Class::kSigned, 16},
@@ -45,6 +45,7 @@ constexpr std::array<DTypeInfo, kDTypeCount> kDTypes = {{
     {"f8e5m2fnuz", Class::kFloat, 8, {5, 2, 16, Specials::kNanNegativeZero}},
     {"f8e8m0", Class::kFloat, 8, {8, 0, 127, Specials::kNanAllOnes, false}},
     {"f4e2m1", Class::kFloat, 4, {2, 1, 1, Specials::kNone}},
+    {"string", Class::kString, 64},
 }};
 
 const DTypeInfo& Info(DType dtype) { return kDTypes[static_cast<int>(dtype)]; }
@@ -64,7 +65,7 @@ double Magnitude(const FloatFormat& format, uint32_t bits) {
 std::string DTypeName(DType dtype) { return Info(dtype).name; }
 
 std::optional<DType> ParseDType(std::string_view name) {
-  for (int i = 0; i < kDTypeCount; ++i) {
+  for (size_t i = 0; i < kDTypes.size(); ++i) {
     if (name == kDTypes[i].name) return static_cast<DType>(i);
   }
   return std::nullopt;

@@ -37,8 +37,11 @@ enum class DType : uint8_t {
   kF8E5M2FNUZ,
   kF8E8M0,
   kF4E2M1,
+  // Any bytes. Strings move, and compare with equal and not_equal; no op makes a new one.
+  kString,
 };
-inline constexpr int kDTypeCount = static_cast<int>(DType::kF4E2M1) + 1;
+// Of the types that ops compute with, which are all but kString.
+inline constexpr int kDTypeCount = static_cast<int>(DType::kString);
 
 // The spelling in `.graft` text and in messages: "f32", "bool", "f8e4m3fn".
 std::string DTypeName(DType dtype);

@@ -43,6 +43,14 @@ std::vector<std::string> Function::InputSymbols() const {
   return symbols;
 }
 
+Values Function::ArgumentLeaves() const {
+  return {body.parameters.begin(), body.parameters.end() - std::ssize(signature.reads)};
+}
+
+Values Function::ResultLeaves() const {
+  return {body.results.begin(), body.results.end() - std::ssize(signature.assigns)};
+}
+
 const Function* Module::Find(const std::string& name) const {
   const auto found = std::ranges::find(functions, name, &Function::name);
   return found == functions.end() ? nullptr : &*found;

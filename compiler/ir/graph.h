@@ -109,8 +109,8 @@ struct Function {
   std::string name;
   bool exported = true;
   Signature signature;
-  // Parameters and results are the signature's leaves. Each dimension of a
-  // parameter is a constant or a lone symbol.
+  // Parameters and results are the signature's leaves, and then its variables.
+  // Each dimension of a parameter is a constant or a lone symbol.
   Block body;
   std::shared_ptr<const Graph> graph;
 
@@ -118,10 +118,22 @@ struct Function {
   int value_count() const { return static_cast<int>(graph->values.size()); }
   // The symbols in the parameters' shapes, in order of first appearance.
   std::vector<std::string> InputSymbols() const;
+  // The parameters and results without those that stand for variables.
+  Values ArgumentLeaves() const;
+  Values ResultLeaves() const;
+};
+
+// A tensor that keeps its value between calls, and that a module's functions share.
+// One that no exported function assigns compiles to a constant.
+struct Variable {
+  std::string name;
+  TensorType type;  // Of a fixed shape.
+  Tensor initial;   // Of that type, or a scalar that fills it.
 };
 
 struct Module {
   std::vector<Function> functions;
+  std::vector<Variable> variables;
 
   const Function* Find(const std::string& name) const;
 };

@@ -82,6 +82,9 @@ std::optional<ScalarFn> ParseScalarFn(std::string_view name) {
 
 bool Accepts(ScalarFn fn, DType operand) {
   if (fn == ScalarFn::kComplex && IsNarrowFloat(operand)) return false;
+  if (operand == DType::kString) {
+    return fn == ScalarFn::kEqual || fn == ScalarFn::kNotEqual || fn == ScalarFn::kSelect;
+  }
   const int kind = IsInteger(operand)   ? kIntegers
                    : IsFloat(operand)   ? kFloats
                    : IsComplex(operand) ? ScalarFnInfo::kComplexes

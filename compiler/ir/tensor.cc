@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
+#include <mutex>
+#include <unordered_map>
 #include <utility>
 
 namespace graft {
@@ -18,6 +21,35 @@ int64_t SaturateToInteger(DType dtype, double value) {
   return IsSigned(dtype) ? static_cast<int64_t>(value)
                          : static_cast<int64_t>(static_cast<uint64_t>(value));
 }
+
+class StringTable {
+ public:
+  // Never destroyed, since tensors with static storage may outlive it otherwise.
+  static StringTable& Get() {
+    static auto* const table = new StringTable;
+    return *table;
+  }
+
+  uint64_t NumberOf(std::string_view text) {
+    const std::lock_guard lock(mutex_);
+    if (const auto known = numbers_.find(text); known != numbers_.end()) return known->second;
+    const uint64_t number = strings_.size();
+    numbers_.emplace(strings_.emplace_back(text), number);
+    return number;
+  }
+
+  std::string_view TextOf(uint64_t number) {
+    const std::lock_guard lock(mutex_);
+    return strings_[number < strings_.size() ? number : 0];
+  }
+
+ private:
+  StringTable() { NumberOf(""); }
+
+  std::mutex mutex_;
+  std::deque<std::string> strings_;
+  std::unordered_map<std::string_view, uint64_t> numbers_;
+};
 
 }  // namespace
 
@@ -50,6 +82,21 @@ Tensor Tensor::FromIntegers(DType dtype, Extents extents, std::span<const int64_
   return tensor;
 }
 
+Tensor Tensor::FromStrings(Extents extents, std::span<const std::string> values) {
+  Tensor tensor(DType::kString, std::move(extents));
+  const int64_t count = std::min<int64_t>(tensor.element_count(), std::ssize(values));
+  for (int64_t i = 0; i < count; ++i) tensor.SetString(i, values[i]);
+  return tensor;
+}
+
+std::string_view Tensor::GetString(int64_t index) const {
+  return StringTable::Get().TextOf(Load<uint64_t>(index));
+}
+
+void Tensor::SetString(int64_t index, std::string_view value) {
+  Store(index, StringTable::Get().NumberOf(value));
+}
+
 double Tensor::GetDouble(int64_t index) const {
   switch (dtype_) {
     case DType::kF32:
@@ -60,6 +107,8 @@ double Tensor::GetDouble(int64_t index) const {
       return Load<float>(2 * index);
     case DType::kC128:
       return Load<double>(2 * index);
+    case DType::kString:
+      return std::nan("");
     case DType::kU64:
       return static_cast<double>(Load<uint64_t>(index));
     default:
@@ -84,6 +133,8 @@ void Tensor::SetDouble(int64_t index, double value) {
   switch (dtype_) {
     case DType::kBool:
       return Store<uint8_t>(index, value != 0 ? 1 : 0);
+    case DType::kString:
+      return Store<uint64_t>(index, 0);
     case DType::kF32:
       return Store(index, static_cast<float>(value));
     case DType::kF64:

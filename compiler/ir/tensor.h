@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "compiler/ir/dim.h"
@@ -38,6 +39,7 @@ class Tensor {
   // These convert each value to `dtype`.
   static Tensor FromDoubles(DType dtype, Extents extents, std::span<const double> values);
   static Tensor FromIntegers(DType dtype, Extents extents, std::span<const int64_t> values);
+  static Tensor FromStrings(Extents extents, std::span<const std::string> values);
 
   DType dtype() const { return dtype_; }
   const Extents& extents() const { return extents_; }
@@ -64,10 +66,16 @@ class Tensor {
 
   // Converting access. Complex elements give and take their real part.
   // Floats saturate into integers, and integers wrap into narrower ones.
+  // A string reads as NaN or 0, and any number is stored as the empty string.
   double GetDouble(int64_t index) const;
   int64_t GetInteger(int64_t index) const;
   void SetDouble(int64_t index, double value);
   void SetInteger(int64_t index, int64_t value);
+
+  // A string element is a number in a table that lasts as long as the process. Equal strings
+  // have equal numbers, and 0 is the empty one, so elements copy and compare as bytes.
+  std::string_view GetString(int64_t index) const;
+  void SetString(int64_t index, std::string_view value);
 
   // The same bytes under another type of the same byte size.
   Tensor Reinterpreted(DType dtype, Extents extents) const;

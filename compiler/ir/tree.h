@@ -42,6 +42,13 @@ struct Signature {
   };
   std::vector<Donation> donations;
 
+  // Names of the module's variables, each at most once in a list. After its argument leaves, a
+  // function has one parameter for each of `reads`: the value when the call starts. After its
+  // result leaves it has one result for each of `assigns`: the value if the call succeeds.
+  // A call op passes and receives these like any other operands and results.
+  std::vector<std::string> reads;
+  std::vector<std::string> assigns;
+
   // Paths such as `params/layers/0/w` and `result/loss`, in leaf order.
   std::vector<std::string> ArgumentPaths() const;
   std::vector<std::string> ResultPaths() const;

@@ -46,6 +46,11 @@ absl::Status CheckWindow(const std::vector<WindowAxis>& window) {
   return absl::OkStatus();
 }
 
+absl::Status CheckNoStrings(DType a, DType b) {
+  if (a != DType::kString && b != DType::kString) return absl::OkStatus();
+  return Unsupported("strings can only be moved, and compared for equality");
+}
+
 Types ScalarsOf(const Types& types) {
   Types scalars;
   for (const TensorType& type : types) scalars.push_back({type.dtype, {}});
@@ -76,6 +81,7 @@ class TypeRules {
   absl::Status operator()(const IotaOp& op) {
     GRAFT_RETURN_IF_ERROR(Counts(0));
     GRAFT_RETURN_IF_ERROR(CheckAxes({op.axis}, op.type.rank()));
+    GRAFT_RETURN_IF_ERROR(CheckNoStrings(op.type.dtype, op.type.dtype));
     return YieldNewShape(op.type);
   }
 
@@ -105,11 +111,13 @@ class TypeRules {
 
   absl::Status operator()(const ConvertOp& op) {
     GRAFT_RETURN_IF_ERROR(Counts(1));
+    GRAFT_RETURN_IF_ERROR(CheckNoStrings(in_[0].dtype, op.to));
     return Yield({op.to, in_[0].shape});
   }
 
   absl::Status operator()(const BitcastOp& op) {
     GRAFT_RETURN_IF_ERROR(Counts(1));
+    GRAFT_RETURN_IF_ERROR(CheckNoStrings(in_[0].dtype, op.to));
     const int from = BitWidth(in_[0].dtype);
     const int to = BitWidth(op.to);
     if (from < 8 || to < 8) return Unsupported("a type is narrower than a byte");
@@ -512,6 +520,7 @@ class TypeRules {
   absl::Status CheckContraction(DType result) const {
     GRAFT_RETURN_IF_ERROR(Counts(2));
     if (in_[0].dtype != in_[1].dtype) return Invalid("the element types differ");
+    GRAFT_RETURN_IF_ERROR(CheckNoStrings(in_[0].dtype, result));
     if (IsComplex(in_[0].dtype) != IsComplex(result)) {
       return Invalid("it cannot give ", DTypeName(result));
     }

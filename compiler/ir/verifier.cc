@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "compiler/ir/limits.h"
 #include "compiler/ir/type_inference.h"
@@ -43,8 +44,10 @@ absl::Status CheckSignature(const Function& function) {
   if (signature.leaves_by_name && !(IsFlat(signature.arguments) && IsFlat(signature.result))) {
     return Invalid("leaves can go by name only in flat trees with keys");
   }
-  if (signature.arguments.LeafCount() != std::ssize(parameters) ||
-      signature.result.LeafCount() != std::ssize(results)) {
+  const int argument_count = signature.arguments.LeafCount();
+  const int result_count = signature.result.LeafCount();
+  if (argument_count + signature.reads.size() != parameters.size() ||
+      result_count + signature.assigns.size() != results.size()) {
     return Invalid("the signature's leaves do not match the parameters and results");
   }
   for (Value parameter : parameters) {
@@ -57,9 +60,8 @@ absl::Status CheckSignature(const Function& function) {
   std::set<int> donors;
   std::set<int> receivers;
   for (const auto [argument, result] : signature.donations) {
-    if (argument < 0 || argument >= std::ssize(parameters) || result < 0 ||
-        result >= std::ssize(results) || !donors.insert(argument).second ||
-        !receivers.insert(result).second) {
+    if (argument < 0 || argument >= argument_count || result < 0 || result >= result_count ||
+        !donors.insert(argument).second || !receivers.insert(result).second) {
       return Invalid("a donation names a leaf that is absent or already taken");
     }
     if (parameters[argument].dtype() != results[result].dtype() ||
@@ -69,6 +71,42 @@ absl::Status CheckSignature(const Function& function) {
       return Invalid("the donated ", parameters[argument].type().ToString(), " cannot hold ",
                      results[result].type().ToString());
     }
+  }
+  return absl::OkStatus();
+}
+
+using VariableTypes = std::map<std::string, TensorType>;
+
+absl::StatusOr<VariableTypes> CheckVariables(const Module& module) {
+  VariableTypes types;
+  for (const auto& [name, type, initial] : module.variables) {
+    if (!types.emplace(name, type).second) return Invalid("two variables are named \"", name, "\"");
+    const std::string where = absl::StrCat("variable \"", name, "\"");
+    if (!std::ranges::all_of(type.shape, &Dim::is_constant)) {
+      return Unsupported(where, " needs a fixed shape, not ", type.ToString());
+    }
+    GRAFT_RETURN_IF_ERROR(Within(where, CheckType(type)));
+    if (initial.type() != type && initial.type() != TensorType{type.dtype, {}}) {
+      return Invalid(where, " is ", type.ToString(), ", but starts as ", initial.type().ToString());
+    }
+  }
+  return types;
+}
+
+// The last of `values` stand for the variables `names`.
+absl::Status CheckUses(const VariableTypes& types, const std::vector<std::string>& names,
+                       const Values& values) {
+  std::set<std::string> seen;
+  auto value = values.end() - std::ssize(names);
+  for (const std::string& name : names) {
+    const auto found = types.find(name);
+    if (found == types.end()) return Invalid("there is no variable \"", name, "\"");
+    if (!seen.insert(name).second) return Invalid("variable \"", name, "\" is listed twice");
+    if (value->type() != found->second) {
+      return Invalid("variable \"", name, "\" is ", found->second.ToString(), ", not ",
+                     value->type().ToString());
+    }
+    ++value;
   }
   return absl::OkStatus();
 }
@@ -195,6 +233,7 @@ absl::StatusOr<int> CallDepth(const Module& module, const Function& function, in
 }  // namespace
 
 absl::Status Verify(const Module& module) {
+  GRAFT_ASSIGN_OR_RETURN(const VariableTypes variables, CheckVariables(module));
   std::set<std::string> names;
   for (const Function& function : module.functions) {
     if (!names.insert(function.name).second) {
@@ -202,6 +241,9 @@ absl::Status Verify(const Module& module) {
     }
     const std::string where = absl::StrCat("function \"", function.name, "\"");
     GRAFT_RETURN_IF_ERROR(Within(where, CheckSignature(function)));
+    const auto& [signature, body] = std::tie(function.signature, function.body);
+    GRAFT_RETURN_IF_ERROR(Within(where, CheckUses(variables, signature.reads, body.parameters)));
+    GRAFT_RETURN_IF_ERROR(Within(where, CheckUses(variables, signature.assigns, body.results)));
     GRAFT_RETURN_IF_ERROR(Within(where, BodyVerifier(module, function).Run()));
   }
   std::map<std::string, int> depths;

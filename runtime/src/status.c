@@ -18,6 +18,14 @@ const char* graft_status_text(graft_status status) {
       return "bad weights";
     case GRAFT_OUT_OF_MEMORY:
       return "out of memory";
+    case GRAFT_UNSUPPORTED_CPU:
+      return "unsupported CPU";
+    case GRAFT_NO_DEVICE:
+      return "no device";
+    case GRAFT_DEVICE_ERROR:
+      return "device error";
+    case GRAFT_STATE_TOO_SMALL:
+      return "state too small";
   }
   return "unknown status";
 }

@@ -18,7 +18,11 @@ typedef enum graft_status {
   GRAFT_RESULT_TOO_SMALL = 4,    /* A result whose size depends on data did not fit. */
   GRAFT_ASSERTION_FAILED = 5,    /* A check inside the model. */
   GRAFT_BAD_WEIGHTS = 6,         /* The weights file is missing, damaged or another model's. */
-  GRAFT_OUT_OF_MEMORY = 7        /* Only from a graft_runner. */
+  GRAFT_OUT_OF_MEMORY = 7,       /* Only from functions that allocate, such as a runner's. */
+  GRAFT_UNSUPPORTED_CPU = 8,     /* This CPU lacks instructions that the model needs. */
+  GRAFT_NO_DEVICE = 9,           /* The model needs a GPU, and none can be used. */
+  GRAFT_DEVICE_ERROR = 10,       /* The GPU or its driver failed. */
+  GRAFT_STATE_TOO_SMALL = 11     /* The context's state_needed says how large. */
 } graft_status;
 
 typedef int (*graft_task)(void* context, int index, uint8_t* closure);
@@ -41,7 +45,12 @@ typedef struct graft_context {
   uint64_t seed;           /* For random ops. */
   const char* error;       /* After a failure, its cause as a static string. */
   size_t workspace_needed; /* After GRAFT_WORKSPACE_TOO_SMALL, a size to try next. */
-  void* reserved[9];       /* Zero. Later versions add fields here, and keep the size. */
+  void* state; /* For models with variables. All zeros stands for their initial values. */
+  size_t state_size;
+  size_t state_needed; /* After GRAFT_STATE_TOO_SMALL, a size to try next. */
+  void* device;        /* For models compiled for a GPU. */
+  void* stream;
+  void* reserved[4]; /* Zero. Later versions add fields here, and keep the size. */
 } graft_context;
 
 /* A model's descriptor, which <graft/model.h> defines. */

@@ -40,7 +40,8 @@ typedef enum graft_dtype {
   GRAFT_F8E5M2,
   GRAFT_F8E5M2FNUZ,
   GRAFT_F8E8M0,
-  GRAFT_F4E2M1
+  GRAFT_F4E2M1,
+  GRAFT_STRING
 } graft_dtype;
 
 typedef enum graft_node_kind {
