@@ -16,6 +16,20 @@ namespace {
 using llvm::BasicBlock;
 using IrValue = llvm::Value*;
 
+// Where graft_context has its fields, on a target whose pointers and sizes take `word` bytes.
+struct ContextLayout {
+  int64_t word;
+  int64_t workspace = 0;
+  int64_t workspace_size = word;
+  int64_t pool = 2 * word;
+  int64_t seed = 4 * word;
+  int64_t error = seed + 8;
+  int64_t workspace_needed = error + word;
+};
+static_assert(ContextLayout{sizeof(void*)}.pool == offsetof(graft_context, pool));
+static_assert(ContextLayout{sizeof(void*)}.workspace_needed ==
+              offsetof(graft_context, workspace_needed));
+
 llvm::Function* DefineFunction(llvm::Module& module, const std::string& name,
                                const std::vector<llvm::Type*>& parameters) {
   auto* type =
@@ -28,7 +42,7 @@ llvm::Function* DefineFunction(llvm::Module& module, const std::string& name,
 }
 
 // Halide's parallel loop, which goes to the context's pool if there is one.
-void DefineParallelHook(llvm::Module& module) {
+void DefineParallelHook(llvm::Module& module, const ContextLayout& layout) {
   llvm::IRBuilder<> ir(module.getContext());
   llvm::Type* pointer = ir.getPtrTy();
   llvm::Type* integer = ir.getInt32Ty();
@@ -46,8 +60,8 @@ void DefineParallelHook(llvm::Module& module) {
   BasicBlock* done = new_block();
 
   ir.SetInsertPoint(&hook->getEntryBlock());
-  IrValue pool = ir.CreateLoad(
-      pointer, ir.CreateConstGEP1_64(ir.getInt8Ty(), context, offsetof(graft_context, pool)));
+  IrValue pool =
+      ir.CreateLoad(pointer, ir.CreateConstGEP1_64(ir.getInt8Ty(), context, layout.pool));
   ir.CreateCondBr(ir.CreateAnd(ir.CreateIsNotNull(pool), ir.CreateICmpSGT(count, ir.getInt32(1))),
                   pooled, test);
 
@@ -76,15 +90,20 @@ void DefineParallelHook(llvm::Module& module) {
 // Emits one of a function's two entry points.
 class EntryEmitter {
  public:
-  EntryEmitter(llvm::Module& module, const Program& program, const FunctionPlan& plan)
-      : module_(module), program_(program), plan_(plan), ir_(module.getContext()) {}
+  EntryEmitter(llvm::Module& module, const Program& program, const FunctionPlan& plan,
+               const ContextLayout& layout)
+      : module_(module),
+        program_(program),
+        plan_(plan),
+        layout_(layout),
+        ir_(module.getContext()) {}
 
   void EmitSizes(const std::string& name) {
     Begin(name, 4);
     error_ = function_->getArg(3);
     CheckDimensions(function_->getArg(0));
     IrValue bytes = WorkspaceBytes(PlaceSlots());
-    IfNotNull(function_->getArg(1), [&](IrValue out) { ir_.CreateStore(bytes, out); });
+    IfNotNull(function_->getArg(1), [&](IrValue out) { StoreSize(bytes, out); });
     IfNotNull(function_->getArg(2), [&](IrValue out) {
       int64_t position = 0;
       for (const FunctionPlan::Result& result : plan_.results) {
@@ -104,13 +123,13 @@ class EntryEmitter {
     results_ = function_->getArg(4);
     capacities_ = function_->getArg(5);
     extents_ = function_->getArg(6);
-    error_ = Field(offsetof(graft_context, error));
+    error_ = Field(layout_.error);
     ir_.CreateStore(llvm::ConstantPointerNull::get(ir_.getPtrTy()), error_);
     CheckDimensions(function_->getArg(2));
 
-    IrValue given = LoadPointer(Field(offsetof(graft_context, workspace)));
-    workspace_size_ = ir_.CreateSelect(ir_.CreateIsNull(given), Int(0),
-                                       LoadInt(Field(offsetof(graft_context, workspace_size))));
+    IrValue given = LoadPointer(Field(layout_.workspace));
+    workspace_size_ =
+        ir_.CreateSelect(ir_.CreateIsNull(given), Int(0), LoadSize(Field(layout_.workspace_size)));
     IrValue misalignment = ir_.CreateNeg(ir_.CreatePtrToInt(given, ir_.getInt64Ty()));
     workspace_ = Offset(given, ir_.CreateAnd(misalignment, kBufferAlignment - 1));
     scope_.top = PlaceSlots();
@@ -161,7 +180,8 @@ class EntryEmitter {
         plan_.buffers[copy.to].kind == Buffer::Kind::kResult) {
       is_needed = And(is_needed, ir_.CreateICmpNE(from, to));
     }
-    If(is_needed, [&] { ir_.CreateMemCpy(to, llvm::Align(1), from, llvm::Align(1), bytes); });
+    If(is_needed,
+       [&] { ir_.CreateMemCpy(to, llvm::Align(1), from, llvm::Align(1), AsSize(bytes)); });
   }
 
   void operator()(const LoopStep& loop) {
@@ -248,7 +268,7 @@ class EntryEmitter {
         FailIf(ir_.CreateICmpUGT(BytesOf(result.type), capacity), GRAFT_RESULT_TOO_SMALL,
                "a result does not fit its capacity");
       };
-      IfNotNull(capacities_, [&](IrValue all) { fail_above(LoadInt(Word(all, i))); });
+      IfNotNull(capacities_, [&](IrValue all) { fail_above(LoadSize(Item(all, i))); });
       if (!std::ranges::all_of(result.bounds, &std::optional<Dim>::has_value)) {
         If(ir_.CreateIsNull(capacities_), [&] { fail_above(Int(0)); });
       }
@@ -303,7 +323,7 @@ class EntryEmitter {
 
   void RequireWorkspace(IrValue needed, IrValue suggested) {
     If(ir_.CreateICmpUGT(needed, workspace_size_), [&] {
-      ir_.CreateStore(suggested, Field(offsetof(graft_context, workspace_needed)));
+      StoreSize(suggested, Field(layout_.workspace_needed));
       FailIf(ir_.getTrue(), GRAFT_WORKSPACE_TOO_SMALL, "the workspace is too small");
     });
   }
@@ -319,13 +339,13 @@ class EntryEmitter {
     const Buffer& buffer = plan_.buffers[id];
     switch (buffer.kind) {
       case Buffer::Kind::kArgument:
-        return LoadPointer(Word(arguments_, buffer.place));
+        return LoadPointer(Item(arguments_, buffer.place));
       case Buffer::Kind::kResult:
-        return LoadPointer(Word(results_, buffer.place));
+        return LoadPointer(Item(results_, buffer.place));
       case Buffer::Kind::kWeight:
         return Offset(weights_, buffer.place);
       case Buffer::Kind::kSeed:
-        return Field(offsetof(graft_context, seed));
+        return Field(layout_.seed);
       case Buffer::Kind::kFixed:
         return Offset(workspace_, buffer.place);
       case Buffer::Kind::kSlotted:
@@ -436,7 +456,18 @@ class EntryEmitter {
     return ir_.CreateGEP(ir_.getInt8Ty(), base, bytes);
   }
   IrValue Offset(IrValue base, int64_t bytes) { return Offset(base, Int(bytes)); }
-  IrValue Field(size_t offset) { return Offset(context_, static_cast<int64_t>(offset)); }
+  IrValue Field(int64_t offset) { return Offset(context_, offset); }
+  // Of an array of pointers or sizes.
+  IrValue Item(IrValue array, int64_t position) { return Offset(array, position * layout_.word); }
+  llvm::Type* SizeType() { return ir_.getIntNTy(8 * layout_.word); }
+  // Saturates, so that what does not fit in memory is never taken to.
+  IrValue AsSize(IrValue bytes) {
+    return layout_.word == 8 ? bytes : ir_.CreateTrunc(Smaller(bytes, Int(UINT32_MAX)), SizeType());
+  }
+  void StoreSize(IrValue bytes, IrValue address) { ir_.CreateStore(AsSize(bytes), address); }
+  IrValue LoadSize(IrValue address) {
+    return ir_.CreateZExt(ir_.CreateLoad(SizeType(), address), ir_.getInt64Ty());
+  }
   IrValue Word(IrValue array, int64_t position) { return Offset(array, position * 8); }
   IrValue LoadInt(IrValue address) { return ir_.CreateLoad(ir_.getInt64Ty(), address); }
   IrValue LoadPointer(IrValue address) { return ir_.CreateLoad(ir_.getPtrTy(), address); }
@@ -448,6 +479,7 @@ class EntryEmitter {
   llvm::Module& module_;
   const Program& program_;
   const FunctionPlan& plan_;
+  const ContextLayout layout_;
   llvm::IRBuilder<> ir_;
   llvm::Function* function_ = nullptr;
 
@@ -483,11 +515,13 @@ CompiledFunction DescribeEntry(const Program& program, int number) {
 absl::StatusOr<std::string> CompileEntries(const Program& program, const Target& target) {
   llvm::LLVMContext context;
   llvm::Module module("entries", context);
-  DefineParallelHook(module);
+  const ContextLayout layout = {target.pointer_bytes()};
+  if (layout.word == 4) module.setDataLayout("e-p:32:32-i64:64");
+  DefineParallelHook(module, layout);
   for (int number = 0; number < std::ssize(program.functions); ++number) {
     const CompiledFunction entry = DescribeEntry(program, number);
-    EntryEmitter(module, program, program.functions[number]).EmitSizes(entry.sizes_symbol);
-    EntryEmitter(module, program, program.functions[number]).EmitCall(entry.call_symbol);
+    EntryEmitter(module, program, program.functions[number], layout).EmitSizes(entry.sizes_symbol);
+    EntryEmitter(module, program, program.functions[number], layout).EmitCall(entry.call_symbol);
   }
   return CompileToObject(llvm::wrap(&module), target);
 }
