@@ -3,6 +3,9 @@
 JAX is imported inside the functions, since it sizes its thread pool on first use.
 """
 
+import statistics
+import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -119,16 +122,35 @@ def export(path: Path, function: Callable[..., Tree], *arguments: Tree) -> Path:
     return path
 
 
+class Xla:
+    """A call takes about 10 microseconds of Python, which is small beside these rows."""
+
+    def __init__(self, function: Callable[..., Tree], arguments: Tree) -> None:
+        import jax
+
+        self.arguments = jax.device_put(arguments)
+        start = time.perf_counter()
+        self.compiled = jax.jit(function).lower(*self.arguments).compile()
+        self.compile_s = time.perf_counter() - start
+
+    def results(self) -> list[Any]:
+        import jax
+
+        return list(jax.tree.leaves(jax.block_until_ready(self.compiled(*self.arguments))))
+
+    def median_ms(self, runs: int) -> float:
+        return statistics.median(timeit.repeat(self.results, number=1, repeat=runs)) * 1e3
+
+    def footprint(self) -> dict[str, float]:
+        return {"compile_s": self.compile_s}
+
+
 def row_of(path: Path, function: Callable[..., Tree], *arguments: Tree) -> Row:
     import jax
 
-    def make_peer(_threads: int) -> Callable[[], list[Any]]:
-        on_device = jax.device_put(arguments)
-        compiled = jax.jit(function).lower(*on_device).compile()
-        return lambda: jax.tree.leaves(jax.block_until_ready(compiled(*on_device)))
-
     inputs = [np.asarray(leaf) for leaf in jax.tree.leaves(arguments)]
-    return Row(export(path, function, *arguments), inputs, "jax.jit", make_peer)
+    model = export(path, function, *arguments)
+    return Row(model, inputs, {"xla": lambda _threads, _like: Xla(function, arguments)})
 
 
 def train_step_row(cache: Path) -> Row:

@@ -14,6 +14,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -169,6 +170,42 @@ def export_vit(target: Path) -> None:
     export(model, inputs, ["logits"], target, {"image": {0: "batch"}}, lambda x: model(x).logits)
 
 
+def export_lstm(target: Path) -> None:
+    import torch
+
+    torch.manual_seed(0)
+    model = torch.nn.LSTM(64, 128, num_layers=2)
+    export(
+        model, {"steps": torch.zeros(100, 1, 64)}, ["hidden"], target, None, lambda x: model(x)[0]
+    )
+
+
+def export_mlp(target: Path) -> None:
+    import torch
+    from torch.nn import Linear, ReLU, Sequential
+
+    torch.manual_seed(0)
+    model = Sequential(Linear(48, 128), ReLU(), Linear(128, 128), ReLU(), Linear(128, 12))
+    export(model, {"features": torch.zeros(1, 48)}, ["scores"], target)
+
+
+def quantize_classifier(name: str, target: Path) -> None:
+    """As ONNX Runtime's docs advise for x86: unsigned activations, and 7-bit weights by channel."""
+    import numpy as np
+    from onnxruntime import quantization
+
+    random = np.random.default_rng(0)
+    images = ({"image": random.standard_normal((1, 3, 224, 224), np.float32)} for _ in range(4))
+    quantization.quantize_static(
+        fetch(name),
+        target,
+        SimpleNamespace(get_next=lambda: next(images, None)),
+        per_channel=True,
+        reduce_range=True,
+        activation_type=quantization.QuantType.QUInt8,
+    )
+
+
 SOURCES: dict[str, Callable[[Path], None]] = {
     "resnet18.onnx": partial(export_timm, "resnet18.a1_in1k"),
     "resnet50.onnx": partial(export_timm, "resnet50.a1_in1k"),
@@ -180,6 +217,10 @@ SOURCES: dict[str, Callable[[Path], None]] = {
     "whisper-encoder.onnx": export_whisper_encoder,
     "whisper-decoder.onnx": export_whisper_decoder,
     "vit.onnx": export_vit,
+    "lstm.onnx": export_lstm,
+    "mlp.onnx": export_mlp,
+    "minilm-int8.onnx": partial(download, MINILM, "onnx/model_quantized.onnx"),
+    "resnet50-int8.onnx": partial(quantize_classifier, "resnet50.onnx"),
 }
 
 

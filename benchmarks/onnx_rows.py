@@ -1,5 +1,6 @@
-"""The benchmark's ONNX models, each beside ONNX Runtime."""
+"""The benchmark's ONNX models."""
 
+import json
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -7,32 +8,48 @@ from typing import Any
 
 import models
 import numpy as np
-from row import PeerCall, Row
+import peers
+from row import PeerMaker, Row
+
+PEERS = {"onnxruntime": peers.OnnxRuntime, "openvino": peers.OpenVino, "iree": peers.Iree}
 
 
 def onnx_runtime(model: Path, threads: int) -> Callable[[Sequence[np.ndarray]], list[Any]]:
+    """For expected values at any size."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    # Its threads spin within a call, as by default, but not while Graft is timed.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [port.name for port in session.get_inputs()]
     return lambda inputs: list(session.run(None, dict(zip(names, inputs, strict=True))))
 
 
-def beside_onnx_runtime(model: Path, inputs: list[np.ndarray], flags: list[str]) -> Row:
-    def make_peer(threads: int) -> PeerCall:
-        return partial(onnx_runtime(model, threads), inputs)
+def with_fixed_shapes(model: Path, inputs: list[np.ndarray]) -> peers.Problem:
+    """Every runtime gets the same file, with all that it could know about sizes."""
+    fixed, ports = model.with_suffix(".fixed.onnx"), model.with_suffix(".ports.json")
+    if not ports.exists():
+        import onnx
 
-    return Row(model, inputs, "onnxruntime", make_peer, flags)
+        proto = onnx.load(model)
+        graph = proto.graph
+        shapes = inputs + onnx_runtime(model, 1)(inputs)
+        for port, array in zip([*graph.input, *graph.output], shapes, strict=True):
+            for dim, extent in zip(port.type.tensor_type.shape.dim, array.shape, strict=True):
+                dim.dim_value = extent
+        del graph.value_info[:]
+        graph.name = "main"
+        onnx.save(proto, fixed)
+        ports.write_text(
+            json.dumps([[port.name for port in side] for side in (graph.input, graph.output)])
+        )
+    input_names, output_names = json.loads(ports.read_text())
+    return peers.Problem(fixed, dict(zip(input_names, inputs, strict=True)), output_names)
 
 
-def classifier(name: str, _cache: Path) -> Row:
-    image = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
-    return beside_onnx_runtime(models.fetch(f"{name}.onnx"), [image], [])
+def normal(*shape: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
 def minilm_inputs(batch: int, length: int) -> list[np.ndarray]:
@@ -40,14 +57,50 @@ def minilm_inputs(batch: int, length: int) -> list[np.ndarray]:
     return [tokens, np.ones_like(tokens), np.zeros_like(tokens)]
 
 
-def minilm(flags: list[str], _cache: Path) -> Row:
-    return beside_onnx_runtime(models.fetch("minilm.onnx"), minilm_inputs(1, 128), flags)
+def inputs_of(name: str) -> list[np.ndarray]:
+    if name.startswith("minilm"):
+        return minilm_inputs(1, 128)
+    if name == "distilgpt2":
+        return [np.array([[464]]), normal(6, 2, 1, 12, 128, 64)]
+    return [normal(*{"lstm": (100, 1, 64), "mlp": (1, 48)}.get(name, (1, 3, 224, 224)))]
 
+
+def plain(name: str, _cache: Path, against: Sequence[str] = tuple(PEERS)) -> Row:
+    inputs = inputs_of(name)
+    problem = with_fixed_shapes(models.fetch(f"{name}.onnx"), inputs)
+    makers: dict[str, PeerMaker] = {peer: partial(PEERS[peer], problem) for peer in against}
+    return Row(problem.model, inputs, makers)
+
+
+def dynamic(name: str, cache: Path) -> Row:
+    row = plain(name, cache, ["onnxruntime"])
+    row.twin = ("graft, fixed", row.model, [])
+    row.model = models.fetch(f"{name}.onnx")
+    return row
+
+
+def bf16(name: str, cache: Path) -> Row:
+    row = plain(name, cache, ["onnxruntime"])
+    row.twin = ("graft, f32", row.model, [])
+    row.flags = ["--precision", "bf16"]
+    row.least_cosine = 0.999
+    return row
+
+
+def quantized(name: str, cache: Path) -> Row:
+    row = plain(name, cache, ["onnxruntime"])
+    # One value that rounds the other way grows from layer to layer.
+    row.least_cosine = 0.98
+    return row
+
+
+SUITE = ["resnet18", "resnet50", "mobilenetv2", "minilm", "vit", "distilgpt2", "lstm", "mlp"]
 
 ROWS: dict[str, Callable[[Path], Row]] = {
-    "resnet18": partial(classifier, "resnet18"),
-    "resnet50": partial(classifier, "resnet50"),
-    "mobilenetv2": partial(classifier, "mobilenetv2"),
-    "minilm": partial(minilm, ["--dim", "batch_size=1", "--dim", "sequence_length=128"]),
-    "minilm-dynamic": partial(minilm, []),
+    **{name: partial(plain, name) for name in SUITE},
+    "minilm-dynamic": partial(dynamic, "minilm"),
+    "minilm-bf16": partial(bf16, "minilm"),
+    "vit-bf16": partial(bf16, "vit"),
+    "minilm-int8": partial(quantized, "minilm-int8"),
+    "resnet50-int8": partial(quantized, "resnet50-int8"),
 }

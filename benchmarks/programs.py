@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +15,10 @@ TOLERANCE = 1e-4
 
 # A child's peak counts what its parent held when it forked, so a small process starts it.
 LAUNCHER = """
-import os, sys
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(f"\\n{usage.ru_maxrss}")
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss}", end="")
 sys.exit(status != 0)
 """
 
@@ -28,20 +28,19 @@ class Finished:
     output: str
     seconds: float
     peak_mb: float
+    messages: str = ""
 
 
 def run(*command: object) -> Finished:
     words = [str(word) for word in command]
-    start = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-S", "-c", LAUNCHER, *words], capture_output=True, text=True
     )
     if done.returncode != 0:
         raise RuntimeError(f"{' '.join(words)} failed: {done.stderr.strip()}")
-    output, peak_kib = (
-        done.stdout.rsplit(maxsplit=1) if done.stdout.split()[1:] else ("", done.stdout)
-    )
-    return Finished(output, time.perf_counter() - start, int(peak_kib) * 1024 / 1e6)
+    output, figures = done.stdout.rsplit("\n", 1)
+    seconds, peak_kib = map(float, figures.split())
+    return Finished(output.strip(), seconds, peak_kib * 1024 / 1e6, done.stderr)
 
 
 def save_inputs(folder: Path, inputs: Sequence[np.ndarray]) -> Path:
@@ -68,4 +67,16 @@ def checked_error(got: Sequence[np.ndarray], want: Sequence[Any]) -> float:
         if not error <= TOLERANCE:
             raise RuntimeError(f"output {index} differs by {error:.1e} of its largest value")
         worst = max(worst, error)
+    return worst
+
+
+def checked_cosine(got: Sequence[np.ndarray], want: Sequence[Any], least: float) -> float:
+    """The smallest cosine between a leaf and its expected value."""
+    worst = 1.0
+    for index, (mine, theirs) in enumerate(zip(got, want, strict=True)):
+        a, b = (np.asarray(leaf, np.float64).ravel() for leaf in (mine, theirs))
+        cosine = float(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
+        if not cosine > least:
+            raise RuntimeError(f"output {index} has a cosine of {cosine:.4f} to its expected value")
+        worst = min(worst, cosine)
     return worst

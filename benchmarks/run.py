@@ -1,8 +1,8 @@
-"""Times Graft's standalone executables beside ONNX Runtime and jax.jit.
+"""Times Graft's standalone executables beside ONNX Runtime, OpenVINO, IREE and XLA.
 
-Graft and its peer take turns on the same cores, for several rounds. A time is the median of
-the rounds' medians, and a ratio is the median of the rounds' ratios, which cancels slow changes
-in the machine's speed. Outputs must agree to 1e-4 of their largest value.
+All take turns on the same cores, for several rounds. A time is the median of the rounds'
+medians, and a ratio is the median of the rounds' ratios, which cancels slow changes in the
+machine's speed. f32 outputs must agree to 1e-4 of their largest value.
 """
 
 import argparse
@@ -14,157 +14,217 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax_rows
 import models
+import native
+import numpy as np
 import onnx_rows
 import programs
-from row import PeerCall
+import report
+from report import Record
+from row import Row
 
 ROWS = onnx_rows.ROWS | jax_rows.ROWS
 # These are only compiled.
 COMPILE_ROWS = {"adam-compile": jax_rows.export_adam_update}
-# Each of these is also timed beside the fixed-shape build of another row.
-FIXED_TWINS = {"minilm-dynamic": "minilm"}
-ROUND_SECONDS = 0.25
+ROUND_MS = 150
+# A peer this many times slower than Graft is timed in the first rounds only.
+FAR_BEHIND, FIRST_ROUNDS = 2, 2
 
-Record = dict[str, Any]
-
-
-def compile_model(model: Path, flags: list[str], program: Path) -> Record:
-    done = programs.run(programs.GRAFT, "compile", model, "-o", program, *flags)
-    return {"compile_s": done.seconds, "compiler_mb": done.peak_mb}
+T = TypeVar("T")
 
 
-def build(name: str, program: Path) -> Record:
-    if name in COMPILE_ROWS:
-        return compile_model(COMPILE_ROWS[name](models.cache_folder()), [], program)
-    row = ROWS[name](models.cache_folder())
-    record = compile_model(row.model, row.flags, program)
-    if name in FIXED_TWINS:
-        twin = ROWS[FIXED_TWINS[name]](models.cache_folder())
-        compile_model(twin.model, twin.flags, program.with_name("fixed"))
-    report = programs.run(programs.GRAFT, "inspect", row.model, "--json", *row.flags)
-    return record | {"weights_mb": json.loads(report.output)["weights_bytes"] / 1e6}
+@dataclass
+class Job:
+    name: str
+    folder: Path
+    options: argparse.Namespace
+
+    def row(self) -> Row:
+        row = ROWS[self.name](models.cache_folder())
+        row.peers = {
+            name: maker
+            for index, (name, maker) in enumerate(row.peers.items())
+            if index == 0 or re.search(self.options.peers, name)
+        }
+        return row
+
+    def compile(self, model: Path, flags: list[str], name: str) -> programs.Finished:
+        where = ["-o", self.folder / name, "--target", self.options.target]
+        return programs.run(programs.GRAFT, "compile", model, *where, *flags)
+
+    def results(self) -> list[np.ndarray]:
+        with np.load(self.folder / "result.npz") as archive:
+            return [archive[name] for name in archive.files]
+
+    def use_cores(self, threads: int) -> None:
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
 
 
-def median_ms(call: PeerCall, runs: int) -> float:
-    times = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e3
+def build(job: Job) -> Record:
+    if job.name in COMPILE_ROWS:
+        done = job.compile(COMPILE_ROWS[job.name](models.cache_folder()), [], "graft")
+        return {"compile_s": done.seconds, "compiler_mb": done.peak_mb}
+    row = job.row()
+    done = job.compile(row.model, row.flags, "graft")
+    figures = {"compile_s": done.seconds, "compiler_mb": done.peak_mb}
+    figures["shipped_mb"] = (job.folder / "graft").stat().st_size / 1e6
+    programs.call(job.folder / "graft", row.inputs)
+    if row.twin:
+        job.compile(row.twin[1], row.twin[2], "twin")
+    job.compile(row.model, [*row.flags, "--profile"], "profiled")
+    profile = programs.run(
+        job.folder / "profiled", job.folder / "inputs.npz", "-o", job.folder / "profiled.npz"
+    )
+    total = re.search(r"(\S+) operations", profile.messages)
+    assert total is not None
+    return figures | {"operations": float(total[1])}
 
 
-def median_ratio(numerators: list[float], denominators: list[float]) -> float:
-    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
+def status_mb(field: str) -> float:
+    found = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    assert found is not None
+    return int(found[1]) * 1024 / 1e6
 
 
-def measure(name: str, program: Path, threads: int, rounds: int) -> Record:
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
-    row = ROWS[name](models.cache_folder())
-    peer = row.make_peer(threads)
-    error = programs.checked_error(programs.call(program, row.inputs, "--threads", threads), peer())
-    runs = min(max(round(ROUND_SECONDS * 1e3 / median_ms(peer, 5)), 5), 2000)
-    inputs = programs.save_inputs(program.parent, row.inputs)
-    own, theirs, fixed, peaks = [], [], [], []
+def first_result(job: Job, peer: str, threads: int) -> Record:
+    """From loading the peer's library to its first result, in a process that has only Python."""
+    job.use_cores(threads)
+    row, like = job.row(), job.results()
+    before, start = status_mb("VmRSS"), time.perf_counter()
+    made = row.peers[peer](threads, like)
+    made.results()
+    first_ms = (time.perf_counter() - start) * 1e3
+    return {"first_ms": first_ms, "peak_mb": status_mb("VmHWM") - before} | made.footprint()
 
-    def bench(executable: Path) -> float:
-        done = programs.run(executable, inputs, "--bench", "--threads", threads, "--runs", runs)
-        if executable == program:
-            peaks.append(done.peak_mb)
+
+def compare(row: Row, got: Sequence[Any], want: Sequence[Any]) -> Record:
+    if row.least_cosine:
+        return {"cosine": programs.checked_cosine(got, want, row.least_cosine)}
+    return {"error": programs.checked_error(got, want)}
+
+
+def measure(job: Job, threads: int) -> dict[str, Record]:
+    """Returns a record for Graft and for each peer."""
+    job.use_cores(threads)
+    row, inputs = job.row(), job.folder / "inputs.npz"
+
+    def bench(program: str, runs: int) -> float:
+        done = programs.run(
+            job.folder / program, inputs, "--bench", "--threads", threads, "--runs", runs
+        )
         return float(json.loads(done.output)["median_ms"])
 
-    for _ in range(rounds):
-        if name in FIXED_TWINS:
-            fixed.append(bench(program.with_name("fixed")))
-        own.append(bench(program))
-        theirs.append(median_ms(peer, runs))
-    return {
-        "threads": threads,
-        "graft_ms": statistics.median(own),
-        "peer": row.peer,
-        "peer_ms": statistics.median(theirs),
-        "speedup": median_ratio(theirs, own),
-        "error": error,
-        "program_mb": max(peaks),
-    } | ({"to_fixed": median_ratio(own, fixed)} if fixed else {})
+    once = (job.folder / "graft", inputs, "-o", job.folder / "result.npz", "--threads", threads)
+    first = sorted((programs.run(*once) for _ in range(3)), key=lambda done: done.seconds)[1]
+    records: dict[str, Record] = {
+        "graft": {"first_ms": first.seconds * 1e3, "peak_mb": first.peak_mb}
+    }
+    timers: dict[str, Callable[[int], float]] = {"graft": partial(bench, "graft")}
+    got, want = job.results(), None
+    for name, maker in row.peers.items():
+        try:
+            peer = maker(threads, got)
+            theirs = [np.array(leaf) for leaf in peer.results()]
+            records[name] = {} if want is None else compare(row, theirs, want)
+        except RuntimeError as error:
+            if want is None:
+                raise
+            records[name] = {"failed": str(error)}
+            continue
+        want = theirs if want is None else want
+        timers[name] = peer.median_ms
+    assert want is not None
+    records["graft"] |= compare(row, got, want)
+    if row.twin:
+        records[row.twin[0]], timers[row.twin[0]] = {}, partial(bench, "twin")
+
+    runs = min(max(round(ROUND_MS / bench("graft", 3)), 3), 5000)
+    times: dict[str, list[float]] = {name: [] for name in timers}
+    peaks = []
+    for number in range(job.options.rounds):
+        peaks.append(native.peak_gflops(job.options.target) * threads)
+        for name, timer in timers.items():
+            if (
+                number < FIRST_ROUNDS
+                or min(times[name]) < FAR_BEHIND * min(times["graft"])
+                or name == next(iter(row.peers))
+            ):
+                times[name].append(timer(runs))
+    for name, own in times.items():
+        records[name]["ms"] = statistics.median(own)
+        if name != "graft":
+            records[name]["speedup"] = statistics.median(a / b for a, b in zip(own, times["graft"]))
+    records["graft"]["peak_gflops"] = statistics.median(peaks)
+    return records
 
 
-def in_new_process(work: Callable[[], Record]) -> Record:
+def in_new_process(work: Callable[[], T]) -> T:
     """Peers size their thread pools once, and keep threads and memory."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(work).result()
 
 
-COLUMNS = {
-    "row": "<18",
-    "threads": ">7",
-    "graft_ms": ">9.3f",
-    "peer": ">11",
-    "peer_ms": ">9.3f",
-    "speedup": ">7.2f",
-    "error": ">7.0e",
-    "compile_s": ">9.1f",
-    "compiler_mb": ">11.0f",
-    "weights_mb": ">10.1f",
-    "program_mb": ">10.1f",
-    "to_fixed": ">8.2f",
-}
-
-
-def print_line(record: Record) -> None:
-    def cell(key: str, spec: str) -> str:
-        value = record.get(key, "")
-        return format(value, spec.split(".")[0] if isinstance(value, str) else spec)
-
-    print("  ".join(cell(key, spec) for key, spec in COLUMNS.items()).rstrip(), flush=True)
-
-
-def run_row(name: str, options: argparse.Namespace, records: list[Record]) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        program = Path(scratch) / "program"
-        built = {"row": name} | in_new_process(partial(build, name, program))
-        if name in COMPILE_ROWS:
-            records.append(built)
-            print_line(built)
-            return
-        for threads in options.threads:
-            record = built | in_new_process(
-                partial(measure, name, program, threads, options.rounds)
-            )
-            records.append(record)
-            print_line(record)
+def run_row(job: Job) -> list[Record]:
+    built = in_new_process(partial(build, job))
+    if job.name in COMPILE_ROWS:
+        return [{"row": job.name, "runtime": "graft"} | built]
+    lines = []
+    for threads in job.options.threads:
+        records = in_new_process(partial(measure, job, threads))
+        own = records["graft"] = built | records["graft"]
+        own["of_peak"] = own["operations"] / own["ms"] / 1e6 / own["peak_gflops"]
+        for name, record in records.items():
+            if (
+                not name.startswith("graft")
+                and "failed" not in record
+                and threads == job.options.threads[0]
+            ):
+                record |= in_new_process(partial(first_result, job, name, threads))
+            lines.append({"row": job.name, "threads": threads, "runtime": name} | record)
+    return lines
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="the rows to run")
+    parser.add_argument("--peers", default="", metavar="REGEX", help="those beside a row's first")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--target", default="host", help="what Graft compiles for")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the table there")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups")
     options = parser.parse_args()
     names = [name for name in [*ROWS, *COMPILE_ROWS] if re.search(options.only, name)]
     if not names:
         parser.error(f"no row matches; there are {', '.join([*ROWS, *COMPILE_ROWS])}")
 
-    print_line({key: key for key in COLUMNS})
+    report.print_heading()
     records: list[Record] = []
     failed = False
     for name in names:
         try:
-            run_row(name, options, records)
+            with tempfile.TemporaryDirectory() as scratch:
+                lines = run_row(Job(name, Path(scratch), options))
         except RuntimeError as error:
             print(f"{name}: {error}", file=sys.stderr)
             failed = True
+            continue
+        records += lines
+        for line in lines:
+            report.print_line(line)
+    report.print_means(records)
     if options.json:
         options.json.write_text(json.dumps(records, indent=2) + "\n")
+    if options.chart:
+        report.draw_chart(records, options.chart)
     return int(failed)
 
 
