@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "compiler/ir/primitives.h"
 
@@ -34,6 +35,32 @@ double InstructionsOf(const Node& node) {
   return node.kind == Kind::kLiteral ? 0 : node.kind == Kind::kLoad ? 2 : 1;
 }
 
+Dim Iterations(std::span<const Loop> loops) {
+  Dim count = 1;
+  for (const Loop& loop : loops) count *= loop.extent;
+  return count;
+}
+
+int64_t FunctionsBehind(const Kernel& kernel, const std::vector<NodeId>& roots) {
+  return std::ranges::count(NodesBehind(kernel, roots), Kind::kApply, &Node::kind);
+}
+
+// The elements that a load touches: at most one for each iteration, and at most its range.
+Dim Footprint(const Dim& index, const std::vector<Loop>& loops) {
+  Dim iterations = 1;
+  Dim range = 1;
+  Dim rest = index;
+  for (const Loop& loop : loops) {
+    const Dim at_first = WithVariable(rest, loop.variable, 0);
+    if (at_first == rest) continue;
+    const Dim step = WithVariable(rest, loop.variable, loop.extent - 1) - at_first;
+    iterations *= loop.extent;
+    range += Max(step, -step);
+    rest = at_first;
+  }
+  return HasIndexVariable(range) || HasIndexVariable(rest) ? iterations : Min(iterations, range);
+}
+
 }  // namespace
 
 double InstructionCount(const Kernel& kernel, const std::vector<NodeId>& roots) {
@@ -57,6 +84,32 @@ int64_t ScatteredLoads(const Kernel& kernel, const std::vector<NodeId>& roots, c
     const std::optional<Dim> stride = StrideOf(node->index, loop.variable);
     return node->kind == Kind::kLoad && stride != Dim(0) && stride != Dim(1);
   });
+}
+
+Dim OperationCount(const Kernel& kernel) {
+  Dim count = Iterations(kernel.loops) * FunctionsBehind(kernel, kernel.outputs);
+  for (const Reduction& reduction : kernel.reductions) {
+    count += Iterations(std::span(kernel.loops).first(reduction.depth)) *
+             Iterations(reduction.loops) *
+             FunctionsBehind(kernel, Joined(reduction.elements, reduction.combined));
+  }
+  return count;
+}
+
+Dim BytesMoved(const Kernel& kernel) {
+  std::vector<Loop> loops = kernel.loops;
+  for (const Reduction& reduction : kernel.reductions) loops = Joined(loops, reduction.loops);
+  std::vector<Dim> elements(kernel.inputs.size());
+  for (const Node& node : kernel.nodes) {
+    if (node.kind != Kind::kLoad) continue;
+    elements[node.number] = Max(elements[node.number], Footprint(node.index, loops));
+  }
+  Dim bytes = 0;
+  for (size_t i = 0; i < elements.size(); ++i) bytes += elements[i] * ByteSize(kernel.inputs[i]);
+  for (NodeId output : kernel.outputs) {
+    bytes += Iterations(kernel.loops) * ByteSize(kernel.nodes[output].dtype);
+  }
+  return bytes;
 }
 
 }  // namespace graft

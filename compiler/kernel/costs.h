@@ -17,4 +17,9 @@ double ChainLength(const Kernel& kernel, const std::vector<NodeId>& roots);
 // How many loads would be gathers if `loop` ran in vector lanes.
 int64_t ScatteredLoads(const Kernel& kernel, const std::vector<NodeId>& roots, const Loop& loop);
 
+// Of one whole call, reductions included. An operation is one scalar function, so a
+// multiply-add is two. Bytes count each element once, however often it is read.
+Dim OperationCount(const Kernel& kernel);
+Dim BytesMoved(const Kernel& kernel);
+
 }  // namespace graft

@@ -95,6 +95,12 @@ std::string Kernel::Fingerprint() const {
   return absl::StrCat(text, "store ", absl::StrJoin(outputs, ","));
 }
 
+TensorType Kernel::StoredType() const {
+  TensorType type = {nodes[outputs[0]].dtype, {}};
+  for (const Loop& loop : loops) type.shape.push_back(loop.extent);
+  return type;
+}
+
 std::string Kernel::ClassName() const {
   if (kind == Kind::kContraction) return "contraction";
   if (kind == Kind::kSequential) return "sequential";

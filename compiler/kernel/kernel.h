@@ -9,6 +9,7 @@
 
 #include "compiler/ir/dim.h"
 #include "compiler/ir/scalar_function.h"
+#include "compiler/ir/tensor.h"
 #include "schedules/cpu/tiles.h"
 
 namespace graft {
@@ -102,6 +103,8 @@ struct Kernel {
   std::string Fingerprint() const;
   // "pointwise", "rows", "contraction" and so on.
   std::string ClassName() const;
+  // The first output's element type, over the extents of the loops.
+  TensorType StoredType() const;
 };
 
 Dim WithVariable(const Dim& index, int variable, const Dim& value);

@@ -30,7 +30,8 @@ absl::Status SystemError(const char* action) {
 }
 
 // Writes the object and exits with 0, or writes a message and exits with 1.
-[[noreturn]] void CompileAndExit(const Kernel& kernel, int number, const Target& target, int pipe) {
+[[noreturn]] void CompileAndExit(const Kernel& kernel, const std::string& symbol,
+                                 const Target& target, int pipe) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // A kernel takes well under a second, so one that gets here would never finish.
   constexpr rlimit kCpuSeconds = {150, 160};
@@ -39,8 +40,7 @@ absl::Status SystemError(const char* action) {
   std::string bytes;
   int exit_code = 0;
   try {
-    const Halide::Buffer<uint8_t> object =
-        LowerKernel(kernel, KernelSymbol(number), target).compile_to_buffer();
+    const Halide::Buffer<uint8_t> object = LowerKernel(kernel, symbol, target).compile_to_buffer();
     bytes.assign(reinterpret_cast<const char*>(object.data()), object.size_in_bytes());
   } catch (const Halide::Error& error) {
     bytes = error.what();
@@ -70,12 +70,12 @@ class Worker {
     if (pipe_ >= 0) close(pipe_);
   }
 
-  absl::Status Start(const Kernel& kernel, const Target& target) {
+  absl::Status Start(const Kernel& kernel, const std::string& suffix, const Target& target) {
     std::array<int, 2> ends;
     if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("open a pipe");
     pipe_ = ends[0];
     process_ = fork();
-    if (process_ == 0) CompileAndExit(kernel, number_, target, ends[1]);
+    if (process_ == 0) CompileAndExit(kernel, KernelSymbol(number_) + suffix, target, ends[1]);
     const absl::Status status = process_ < 0 ? SystemError("start a process") : absl::OkStatus();
     close(ends[1]);
     return status;
@@ -118,14 +118,14 @@ std::string KernelSymbol(int number) { return "graft_kernel_" + std::to_string(n
 
 absl::StatusOr<std::vector<std::string>> CompileKernels(
     const std::vector<Kernel>& kernels, const Target& target,
-    const std::function<void(int done, int total)>& progress) {
+    const std::function<void(int done, int total)>& progress, const std::string& suffix) {
   const int total = static_cast<int>(kernels.size());
   const size_t most_workers = UsableCpus();
   std::vector<std::string> objects(total);
   std::list<Worker> workers;
   for (int started = 0, done = 0; done < total;) {
     for (; started < total && workers.size() < most_workers; ++started) {
-      GRAFT_RETURN_IF_ERROR(workers.emplace_back(started).Start(kernels[started], target));
+      GRAFT_RETURN_IF_ERROR(workers.emplace_back(started).Start(kernels[started], suffix, target));
     }
     std::vector<pollfd> pipes;
     for (const Worker& worker : workers) pipes.push_back({worker.pipe(), POLLIN, 0});

@@ -12,9 +12,10 @@ namespace graft {
 
 std::string KernelSymbol(int number);
 
-// Returns an object file for each kernel. `progress` may be empty.
+// Returns an object file for each kernel, which defines its symbol followed by `suffix`.
+// `progress` may be empty.
 absl::StatusOr<std::vector<std::string>> CompileKernels(
     const std::vector<Kernel>& kernels, const Target& target,
-    const std::function<void(int done, int total)>& progress);
+    const std::function<void(int done, int total)>& progress, const std::string& suffix = "");
 
 }  // namespace graft
