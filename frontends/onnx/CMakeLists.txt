@@ -20,7 +20,7 @@ endif()
 graft_library(graft_onnx
   SOURCES "${schema}.cc" import.cc importer.cc model_file.cc ${importers}
   PUBLIC graft_ir
-  PRIVATE graft_eval graft_layers graft_numerics protobuf::libprotobuf-lite)
+  PRIVATE graft_eval graft_layers graft_numerics protobuf::libprotobuf)
 target_include_directories(graft_onnx SYSTEM PRIVATE "${PROJECT_BINARY_DIR}")
 
 # Prints docs/onnx-ops.md.
