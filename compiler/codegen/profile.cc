@@ -10,7 +10,6 @@
 #include "compiler/support/status_macros.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
-#include "llvm/Transforms/Utils/ModuleUtils.h"
 
 namespace graft {
 namespace {
@@ -60,9 +59,7 @@ class TimerEmitter {
       rows.push_back(llvm::ConstantStruct::get(row_type_, row));
     }
     auto* type = llvm::ArrayType::get(row_type_, rows.size());
-    table_ = llvm::cast<llvm::GlobalVariable>(module.getOrInsertGlobal("timers", type));
-    table_->setLinkage(llvm::GlobalValue::PrivateLinkage);
-    table_->setInitializer(llvm::ConstantArray::get(type, rows));
+    table_ = Global("timers", llvm::ConstantArray::get(type, rows));
   }
 
   void EmitTimer(const Kernel& kernel, int number) {
@@ -104,7 +101,7 @@ class TimerEmitter {
                                 ir_.CreateZExt(ir_.CreateFCmpOGT(a, b), ir_.getInt32Ty())));
 
     llvm::Function* report = Begin("report", ir_.getVoidTy(), {});
-    llvm::appendToGlobalDtors(module_, report, /*Priority=*/65535);
+    Global("at_exit", report)->setSection(".fini_array");
     IrValue time = Total(kNanoseconds);
     IrValue operations = Total(kOperations);
     const auto row_bytes = static_cast<int64_t>(sizeof(double)) * (kLabel + 1);
@@ -130,6 +127,14 @@ class TimerEmitter {
   }
 
  private:
+  llvm::GlobalVariable* Global(const char* name, llvm::Constant* value) {
+    auto* global =
+        llvm::cast<llvm::GlobalVariable>(module_.getOrInsertGlobal(name, value->getType()));
+    global->setLinkage(llvm::GlobalValue::InternalLinkage);
+    global->setInitializer(value);
+    return global;
+  }
+
   llvm::Function* Begin(const std::string& name, llvm::Type* result,
                         const std::vector<llvm::Type*>& parameters) {
     auto* function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
