@@ -3,10 +3,30 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
 namespace graft {
+
+// Something that code needs of a CPU, and the bits that show it.
+struct CpuFeature {
+  // Results of CPUID by leaf and register, of XGETBV, and Linux's AT_HWCAP.
+  enum class Word : uint8_t {
+    kLeaf1Ecx,
+    kLeaf7Ebx,
+    kLeaf7Ecx,
+    kLeaf7Edx,
+    kLeaf7Sub1Eax,
+    kExtendedEcx,
+    kEnabledState,
+    kHardwareCapabilities
+  };
+
+  const char* name;
+  Word word;
+  uint32_t mask;
+};
 
 struct Target {
   enum class Arch : uint8_t { kX86_64, kAArch64, kWasm32 };
@@ -26,15 +46,30 @@ struct Target {
   // What the f32 operands of contractions are rounded to.
   Precision precision = Precision::kF32;
 
-  int pointer_bytes() const { return arch == Arch::kWasm32 ? 4 : 8; }
+  // What kernels may use beyond the architecture's baseline.
+  std::vector<CpuFeature> required_features;
+  // LLVM's names for dot-product instructions that `halide_target` cannot offer.
+  std::string product_features;
+  // The rest of a comma list, from best to worst. The fields above describe the best of all.
+  std::vector<Target> fallbacks;
 
+  int pointer_bytes() const { return arch == Arch::kWasm32 ? 4 : 8; }
   // For LLVM. Code outside kernels uses only the architecture's baseline.
-  std::string triple() const {
-    return arch == Arch::kX86_64 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu";
-  }
+  std::string triple() const;
+  // This target and then its fallbacks, each standing alone.
+  std::vector<Target> Versions() const;
 };
 
-// `name` is host, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64.
-absl::StatusOr<Target> ParseTarget(const std::string& name);
+#if defined(__aarch64__)
+inline constexpr Target::Arch kHostArch = Target::Arch::kAArch64;
+#else
+inline constexpr Target::Arch kHostArch = Target::Arch::kX86_64;
+#endif
+
+// `names` is one target or a comma list, as in docs/targets.md.
+absl::StatusOr<Target> ParseTarget(const std::string& names);
+
+// Whether this machine's CPU can run some version of `target`.
+absl::Status CheckRunsHere(const Target& target);
 
 }  // namespace graft

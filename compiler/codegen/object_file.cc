@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "llvm-c/Analysis.h"
 #include "llvm-c/Core.h"
+#include "llvm-c/IRReader.h"
 #include "llvm-c/TargetMachine.h"
 
 namespace graft {
@@ -27,6 +28,11 @@ void InitializeTargets() {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();
+    LLVMInitializeWebAssemblyTargetInfo();
+    LLVMInitializeWebAssemblyTarget();
+    LLVMInitializeWebAssemblyTargetMC();
+    LLVMInitializeWebAssemblyAsmPrinter();
     LLVMInitializeAArch64TargetInfo();
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
@@ -52,20 +58,24 @@ bool HasLongFunction(LLVMModuleRef module) {
   return false;
 }
 
-}  // namespace
-
-absl::StatusOr<std::string> CompileToObject(LLVMModuleRef module, const Target& target) {
+absl::StatusOr<std::string> Compile(LLVMModuleRef module, const Target& target, bool is_kernel) {
   InitializeTargets();
   const std::string triple = target.triple();
   char* message = nullptr;
   LLVMTargetRef backend;
   if (LLVMGetTargetFromTriple(triple.c_str(), &backend, &message)) return LlvmError(message);
-  const LLVMCodeGenOptLevel level =
-      HasLongFunction(module) ? LLVMCodeGenLevelNone : LLVMCodeGenLevelLess;
-  const auto machine = Owned(LLVMCreateTargetMachine(backend, triple.c_str(), "", "", level,
-                                                     LLVMRelocPIC, LLVMCodeModelSmall),
-                             LLVMDisposeTargetMachine);
+  const LLVMCodeGenOptLevel level = is_kernel                 ? LLVMCodeGenLevelAggressive
+                                    : HasLongFunction(module) ? LLVMCodeGenLevelNone
+                                                              : LLVMCodeGenLevelLess;
+  const bool is_wasm = target.arch == Target::Arch::kWasm32;
+  const auto machine =
+      Owned(LLVMCreateTargetMachine(backend, triple.c_str(), "", is_wasm ? "+bulk-memory" : "",
+                                    level, is_wasm ? LLVMRelocStatic : LLVMRelocPIC,
+                                    LLVMCodeModelSmall),
+            LLVMDisposeTargetMachine);
   LLVMSetTarget(module, triple.c_str());
+  LLVMSetModuleDataLayout(
+      module, Owned(LLVMCreateTargetDataLayout(machine.get()), LLVMDisposeTargetData).get());
   if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message)) return LlvmError(message);
   LLVMDisposeMessage(message);
 
@@ -76,6 +86,35 @@ absl::StatusOr<std::string> CompileToObject(LLVMModuleRef module, const Target& 
   }
   const auto object = Owned(bytes, LLVMDisposeMemoryBuffer);
   return std::string(LLVMGetBufferStart(bytes), LLVMGetBufferSize(bytes));
+}
+
+absl::StatusOr<std::string> ParseAndCompile(const std::string& ir, const Target& target,
+                                            bool is_kernel) {
+  const auto context = Owned(LLVMContextCreate(), LLVMContextDispose);
+  LLVMMemoryBufferRef text =
+      LLVMCreateMemoryBufferWithMemoryRange(ir.c_str(), ir.size(), "graft", true);
+  LLVMModuleRef module;  // The context owns it.
+  char* message = nullptr;
+  if (LLVMParseIRInContext(context.get(), text, &module, &message)) return LlvmError(message);
+  return Compile(module, target, is_kernel);
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> CompileToObject(LLVMModuleRef module, const Target& target) {
+  return Compile(module, target, /*is_kernel=*/false);
+}
+
+absl::StatusOr<std::string> CompileIr(const std::string& ir, const Target& target) {
+  // The parser takes alignments from the layout.
+  const char* layout = target.arch == Target::Arch::kWasm32
+                           ? "target datalayout = \"e-p:32:32-i64:64\"\n"
+                           : "";
+  return ParseAndCompile(layout + ir, target, /*is_kernel=*/false);
+}
+
+absl::StatusOr<std::string> CompileKernelIr(const std::string& ir, const Target& target) {
+  return ParseAndCompile(ir, target, /*is_kernel=*/true);
 }
 
 }  // namespace graft

@@ -1,3 +1,4 @@
+// Compiles LLVM IR to objects, which are position-independent except on wasm32.
 #pragma once
 
 #include <string>
@@ -8,8 +9,13 @@
 
 namespace graft {
 
-// Verifies `module` and compiles it to a position-independent object for the
-// target's baseline CPU.
+// Verifies `module` and compiles it for the target's baseline CPU.
 absl::StatusOr<std::string> CompileToObject(LLVMModuleRef module, const Target& target);
+
+// The same for textual IR.
+absl::StatusOr<std::string> CompileIr(const std::string& ir, const Target& target);
+
+// Compiles optimized IR whose functions name their own CPU, at full effort.
+absl::StatusOr<std::string> CompileKernelIr(const std::string& ir, const Target& target);
 
 }  // namespace graft

@@ -11,7 +11,7 @@ graft_library(graft_emit
     staging.cc
     weights.cc
   PUBLIC graft_codegen graft_ir graft_runtime
-  PRIVATE graft_llvm)
+  PRIVATE graft_llvm graft_object_file)
 
 find_program(GRAFT_LINKER NAMES ld.lld ld.lld-19 HINTS "${LLVM_TOOLS_BINARY_DIR}" REQUIRED
   DOC "The LLD that graft runs; where it is missing at run time, graft searches PATH")

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
+#include "compiler/codegen/object_file.h"
 #include "compiler/emit/entry_points.h"
 #include "compiler/emit/header.h"
 #include "compiler/emit/linker.h"
@@ -146,6 +147,7 @@ std::vector<std::string> OutputFiles(const EmitOptions& options) {
 }
 
 absl::Status CheckEmitOptions(const EmitOptions& options, const Target& target) {
+  if (options.output.empty()) GRAFT_RETURN_IF_ERROR(CheckRunsHere(target));
   if (target.arch != kHostArch && KindOf(options.output) != OutputKind::kObject) {
     return Unsupported("code for ", target.name,
                        " can only be written as an object here, since Graft carries its runtime "

@@ -11,12 +11,6 @@
 
 namespace graft {
 
-#if defined(__aarch64__)
-inline constexpr Target::Arch kHostArch = Target::Arch::kAArch64;
-#else
-inline constexpr Target::Arch kHostArch = Target::Arch::kX86_64;
-#endif
-
 // All but the first are for the host, and take in the runtime.
 enum class LinkKind : uint8_t { kRelocatable, kSharedLibrary, kExecutable, kStaticExecutable };
 

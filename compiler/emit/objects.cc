@@ -2,11 +2,8 @@
 
 #include <memory>
 
-#include "compiler/codegen/object_file.h"
 #include "compiler/emit/embedded.h"
 #include "compiler/support/status_macros.h"
-#include "llvm-c/Core.h"
-#include "llvm-c/IRReader.h"
 #include "llvm/ObjCopy/CommonConfig.h"
 #include "llvm/ObjCopy/ELF/ELFConfig.h"
 #include "llvm/ObjCopy/ELF/ELFObjcopy.h"
@@ -28,22 +25,6 @@ absl::StatusOr<T> ToStatusOr(llvm::Expected<T> expected) {
 }
 
 }  // namespace
-
-// LLVM's C interface does all that this needs, and its headers are far lighter.
-absl::StatusOr<std::string> CompileIr(const std::string& ir, const Target& target) {
-  const std::unique_ptr<LLVMOpaqueContext, void (*)(LLVMContextRef)> context(LLVMContextCreate(),
-                                                                             LLVMContextDispose);
-  LLVMMemoryBufferRef text =
-      LLVMCreateMemoryBufferWithMemoryRange(ir.c_str(), ir.size(), "entry_points", true);
-  LLVMModuleRef module;  // The context owns it.
-  char* message = nullptr;
-  if (!LLVMParseIRInContext(context.get(), text, &module, &message)) {
-    return CompileToObject(module, target);
-  }
-  absl::Status error = absl::InternalError(absl::StrCat("internal error: ", message));
-  LLVMDisposeMessage(message);
-  return error;
-}
 
 absl::StatusOr<std::string> LocalizeSymbols(const std::string& path,
                                             const std::vector<std::string>& kept_global) {

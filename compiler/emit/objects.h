@@ -9,9 +9,6 @@
 
 namespace graft {
 
-// Compiles textual IR to a position-independent object for the target's baseline CPU.
-absl::StatusOr<std::string> CompileIr(const std::string& ir, const Target& target);
-
 // The object at `path`, with every symbol that it defines made local, except these.
 absl::StatusOr<std::string> LocalizeSymbols(const std::string& path,
                                             const std::vector<std::string>& kept_global);

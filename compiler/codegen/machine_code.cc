@@ -1,0 +1,98 @@
+// Halide offers AVX-512's dot products only with the whole of Zen 4 or of Sapphire Rapids, and
+// each has instructions that the other lacks. So for the portable targets, Halide writes such a
+// kernel as LLVM IR for Zen 4, and our own LLVM compiles it for exactly the target's features.
+
+#include "compiler/codegen/machine_code.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "Halide.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "compiler/codegen/object_file.h"
+#include "compiler/support/status_macros.h"
+
+namespace graft {
+namespace {
+
+using Halide::Internal::VectorReduce;
+
+class DotProductFinder : public Halide::Internal::IRGraphVisitor {
+ public:
+  bool found = false;
+
+ private:
+  using IRGraphVisitor::visit;
+  void visit(const VectorReduce* sum) override {
+    found |= sum->op == VectorReduce::Add && sum->type.is_vector();
+    IRGraphVisitor::visit(sum);
+  }
+};
+
+bool HasDotProducts(const Halide::Module& module) {
+  DotProductFinder finder;
+  for (const auto& function : module.functions()) function.body.accept(&finder);
+  return finder.found;
+}
+
+absl::StatusOr<std::string> IrForZen4(const Halide::Module& module) {
+  Halide::Module wider(module.name(), module.target().with_feature(Halide::Target::AVX512_Zen4));
+  wider.set_any_strict_float(module.any_strict_float());
+  for (const auto& buffer : module.buffers()) wider.append(buffer);
+  for (const auto& function : module.functions()) wider.append(function);
+  const int file = memfd_create("kernel", MFD_CLOEXEC);
+  if (file < 0) return absl::ResourceExhaustedError("cannot make a file in memory");
+  const std::string path = absl::StrCat("/proc/self/fd/", file);
+  wider.compile({{Halide::OutputFileType::llvm_assembly, path}});
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  close(file);
+  return text.str();
+}
+
+// Replaces each stretch that runs from `opening` through the next `closing`.
+std::string ReplaceSpans(const std::string& text, const std::string& opening, char closing,
+                         const std::string& replacement) {
+  std::string result;
+  size_t done = 0;
+  for (size_t at; (at = text.find(opening, done)) != std::string::npos;) {
+    result.append(text, done, at - done).append(replacement);
+    done = std::min(text.find(closing, at + opening.size()), text.size() - 1) + 1;
+  }
+  return result.append(text, done);
+}
+
+// Drops the hints that Halide's newer LLVM writes and ours cannot read.
+std::string WithoutNewHints(const std::string& ir) {
+  return absl::StrReplaceAll(ReplaceSpans(ir, " captures(", ')', ""),
+                             {{" samesign ", " "},
+                              {" dead_on_return", ""},
+                              {", errnomem: none", ""},
+                              {", errnomem: write", ""},
+                              {", errnomem: readwrite", ""},
+                              {"errnomem: write", "write"}});
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> MachineCode(const Halide::Module& module, const Target& target) {
+  if (target.product_features.empty() || !HasDotProducts(module)) {
+    const Halide::Buffer<uint8_t> object = module.compile_to_buffer();
+    return std::string(reinterpret_cast<const char*>(object.data()), object.size_in_bytes());
+  }
+  GRAFT_ASSIGN_OR_RETURN(std::string ir, IrForZen4(module));
+  for (const auto& [attribute, value] :
+       {std::pair<std::string, std::string>("target-cpu", "x86-64-v4"),
+        {"tune-cpu", "generic"},
+        {"target-features", target.product_features + ",+prefer-no-gather"}}) {
+    const std::string opening = absl::StrCat("\"", attribute, "\"=\"");
+    ir = ReplaceSpans(ir, opening, '"', absl::StrCat(opening, value, "\""));
+  }
+  return CompileKernelIr(WithoutNewHints(ir), target);
+}
+
+}  // namespace graft

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "schedules/target.h"
+
+namespace Halide {
+class Module;
+}
+
+namespace graft {
+
+// The object for a lowered kernel. Halide's exceptions pass through.
+absl::StatusOr<std::string> MachineCode(const Halide::Module& module, const Target& target);
+
+}  // namespace graft
