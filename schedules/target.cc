@@ -59,8 +59,6 @@ std::vector<Target> X86Levels() {
                         Bit("BMI2", Word::kLeaf7Ebx, 8), Bit("LZCNT", Word::kExtendedEcx, 5),
                         Bit("MOVBE", Word::kLeaf1Ecx, 22)});
   v3.has_multiply_add = true;
-  Target alder_lake = Extended(v3, "", "-avxvnni", {kAvxVnni});
-  alder_lake.has_byte_products = true;
 
   Target v4 = Extended(v3, "x86-64-v4", "-avx512-avx512_skylake",
                        {Bit("AVX512F", Word::kLeaf7Ebx, 16),
@@ -88,7 +86,7 @@ std::vector<Target> X86Levels() {
                                           {kAvxVnni, Bit("AVX512-FP16", Word::kLeaf7Edx, 23)});
   const Target zen4 = Extended(recent, "", "", {Bit("SSE4A", Word::kExtendedEcx, 6)});
   const Target zen5 = Extended(zen4, "", "-avxvnni-avx512_zen5", {kAvxVnni});
-  return {baseline, v2, avx, v3, alder_lake, v4, vnni, bf16, sapphire_rapids, zen4, zen5};
+  return {baseline, v2, avx, v3, v4, vnni, bf16, sapphire_rapids, zen4, zen5};
 }
 
 std::vector<Target> ArmLevels() {
@@ -97,8 +95,9 @@ std::vector<Target> ArmLevels() {
                            .halide_target = "arm-64-linux",
                            .vector_registers = 32,
                            .has_multiply_add = true};
-  Target dot_product = Extended(baseline, "aarch64-dotprod", "-arm_dot_prod",
-                                {Bit("the dot-product extension", Word::kHardwareCapabilities, 20)});
+  Target dot_product =
+      Extended(baseline, "aarch64-dotprod", "-arm_dot_prod",
+               {Bit("the dot-product extension", Word::kHardwareCapabilities, 20)});
   dot_product.has_byte_products = true;
   return {baseline, dot_product};
 }

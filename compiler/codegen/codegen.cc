@@ -1,19 +1,28 @@
 #include "compiler/codegen/codegen.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
+#include "compiler/codegen/dispatch.h"
 #include "compiler/codegen/entry.h"
+#include "compiler/codegen/object_file.h"
 #include "compiler/codegen/prepare.h"
 #include "compiler/codegen/profile.h"
 #include "compiler/codegen/summary.h"
+#include "compiler/codegen/versions.h"
 #include "compiler/gpu/gpu_codegen.h"
 #include "compiler/support/status_macros.h"
 
 namespace graft {
+namespace {
 
-absl::StatusOr<CompiledCode> GenerateCode(const Module& module, const CodegenOptions& options) {
+// Unless `shared` is null, it takes the weights of code for a CPU.
+absl::StatusOr<CompiledCode> GenerateVersion(const Module& module, const CodegenOptions& options,
+                                             SharedWeights* shared) {
   if (options.target.gpu != Target::Gpu::kNone) return GenerateGpuCode(module, options);
   GRAFT_ASSIGN_OR_RETURN(Program program, PrepareForCpu(module, options.target));
+  if (shared != nullptr) GRAFT_RETURN_IF_ERROR(shared->Adopt(program));
   CompiledCode code;
   GRAFT_ASSIGN_OR_RETURN(code.objects, CompileProgramKernels(program, options));
   GRAFT_ASSIGN_OR_RETURN(code.objects.emplace_back(), CompileEntries(program, options.target));
@@ -22,6 +31,41 @@ absl::StatusOr<CompiledCode> GenerateCode(const Module& module, const CodegenOpt
   }
   code.weights = std::move(program.weights);
   code.weights_size = program.weights_size;
+  return code;
+}
+
+absl::Status AddDispatcher(const std::vector<Version>& versions, CompiledCode& code) {
+  Dispatcher dispatcher = GenerateDispatcher(versions);
+  GRAFT_ASSIGN_OR_RETURN(code.objects.emplace_back(), CompileIr(dispatcher.ir, versions[0].target));
+  code.functions = std::move(dispatcher.functions);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<CompiledCode> GenerateAllVersions(const Module& module, CodegenOptions options) {
+  CompiledCode all;
+  SharedWeights weights;
+  std::vector<Version> versions;
+  for (const Target& target : options.target.Versions()) {
+    options.target = target;
+    GRAFT_ASSIGN_OR_RETURN(CompiledCode code, GenerateVersion(module, options, &weights));
+    GRAFT_RETURN_IF_ERROR(AddSuffixToSymbols(code, ".v" + std::to_string(versions.size())));
+    versions.push_back({target, code.functions, code.weights.empty() ? 0 : weights.Append(code)});
+    std::ranges::move(code.objects, std::back_inserter(all.objects));
+  }
+  weights.MoveTo(all);
+  GRAFT_RETURN_IF_ERROR(AddDispatcher(versions, all));
+  return all;
+}
+
+}  // namespace
+
+absl::StatusOr<CompiledCode> GenerateCode(const Module& module, const CodegenOptions& options) {
+  const Target& target = options.target;
+  if (!target.fallbacks.empty()) return GenerateAllVersions(module, options);
+  GRAFT_ASSIGN_OR_RETURN(CompiledCode code, GenerateVersion(module, options, nullptr));
+  if (!target.required_features.empty()) {
+    GRAFT_RETURN_IF_ERROR(AddDispatcher({{target, code.functions}}, code));
+  }
   return code;
 }
 

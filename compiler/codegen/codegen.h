@@ -77,6 +77,7 @@ struct CodeSummary {
     std::vector<int> writes;
     // For a GPU target: "device", or "host: " and the reason.
     std::string placement;
+    int loop_depth = 0;
   };
   struct BufferSummary {
     std::string kind;  // "argument", "result", "weight", "seed" or "workspace"
@@ -84,6 +85,10 @@ struct CodeSummary {
     // A leaf's number, or an offset in the weights or the workspace. Empty if the call decides.
     std::optional<int64_t> place;
     std::optional<int64_t> bytes;
+    // The calls during which it holds a value, or -1 if it is never used.
+    int first_call = -1;
+    int last_call = -1;
+    std::vector<int> copied_from;  // Buffers whose values reach it with no kernel.
   };
   struct FunctionSummary {
     std::vector<KernelCall> calls;

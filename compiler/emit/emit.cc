@@ -148,6 +148,9 @@ std::vector<std::string> OutputFiles(const EmitOptions& options) {
 
 absl::Status CheckEmitOptions(const EmitOptions& options, const Target& target) {
   if (options.output.empty()) GRAFT_RETURN_IF_ERROR(CheckRunsHere(target));
+  if (options.link_statically && target.gpu != Target::Gpu::kNone) {
+    return Unsupported("--static: a static executable cannot load the GPU's driver");
+  }
   if (target.arch != kHostArch && KindOf(options.output) != OutputKind::kObject) {
     return Unsupported("code for ", target.name,
                        " can only be written as an object here, since Graft carries its runtime "

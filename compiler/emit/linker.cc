@@ -1,13 +1,16 @@
 #include "compiler/emit/linker.h"
 
+#include <dlfcn.h>
 #include <glob.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 
 #include "absl/strings/str_split.h"
 #include "compiler/emit/embedded.h"
 #include "compiler/support/status_macros.h"
+#include "llvm-c/Core.h"
 
 namespace graft {
 namespace {
@@ -26,6 +29,13 @@ void Append(Words& words, const Words& more) {
 }
 
 absl::StatusOr<std::string> FindLinker() {
+  // An installed tree keeps its own LLD beside its own LLVM.
+  if (Dl_info llvm; dladdr(reinterpret_cast<void*>(&LLVMContextCreate), &llvm) != 0 &&
+                    std::string_view(llvm.dli_fname).find("/graft/lib/") != std::string::npos) {
+    const std::string bundled =
+        std::filesystem::path(llvm.dli_fname).parent_path().parent_path() / "bin/ld.lld";
+    if (access(bundled.c_str(), X_OK) == 0) return bundled;
+  }
   if (access(GRAFT_LINKER, X_OK) == 0) return GRAFT_LINKER;
   const char* path = std::getenv("PATH");
   for (const char* name : {"/ld.lld-19", "/ld.lld"}) {
@@ -74,8 +84,10 @@ absl::StatusOr<Frame> FrameFor(LinkKind kind) {
   const std::string gcc = FindGccFolder();
   Frame frame = {{linker, "--gc-sections", "--eh-frame-hdr", "--hash-style=gnu", "-z", "now"},
                  {"-L" + libc, "--as-needed", "-lc", "-lm"}};
-  if (Exists(libc + "/libpthread.so") || Exists(libc + "/libpthread.a")) {
-    frame.after.emplace_back("-lpthread");
+  for (const char* name : {"pthread", "dl"}) {
+    const std::string stem = absl::StrCat(libc, "/lib", name);
+    if (Exists(stem + ".so") || Exists(stem + ".a"))
+      frame.after.push_back(absl::StrCat("-l", name));
   }
   if (!gcc.empty()) frame.after.push_back(gcc + "/libgcc.a");
   if (kind == LinkKind::kSharedLibrary) {
