@@ -77,23 +77,51 @@ void Disambiguate(std::vector<std::string>& names, const std::vector<bool>& exac
   }
 }
 
-void PlaceNode(const graft_tree& tree, const graft_node& node, Mirror mirror,
-               MirrorLayout& layout) {
-  if (node.kind == GRAFT_LEAF) {
-    const graft_leaf& leaf = tree.leaves[node.first_leaf];
-    layout.leaf_words.push_back(layout.word_count);
-    if (mirror == Mirror::kShapes) {
-      layout.word_count += std::max(leaf.rank, 1);
-    } else {
-      layout.word_count += DependsOnData(leaf) ? 2 + leaf.rank : 1;
+// C's rules for structs, whose members here are pointers, size_t and int64_t.
+class MirrorLayout {
+ public:
+  MirrorLayout(const graft_tree& tree, Mirror mirror, int pointer_bytes)
+      : tree_(tree), mirror_(mirror), pointer_bytes_(pointer_bytes) {
+    Place(tree.nodes[0]);
+  }
+
+  const std::vector<int64_t>& offsets() const { return offsets_; }
+
+ private:
+  static constexpr int64_t kExtentBytes = sizeof(int64_t);
+
+  bool HasExtents(const graft_node& node) const {
+    if (node.kind == GRAFT_LEAF) {
+      return mirror_ == Mirror::kShapes || DependsOnData(tree_.leaves[node.first_leaf]);
     }
-  } else if (node.child_count == 0) {
-    ++layout.word_count;
+    return std::any_of(node.children, node.children + node.child_count,
+                       [&](const graft_node& child) { return HasExtents(child); });
   }
-  for (const graft_node& child : std::span(node.children, node.child_count)) {
-    PlaceNode(tree, child, mirror, layout);
+
+  int64_t SizeOf(const graft_leaf& leaf) const {
+    if (mirror_ == Mirror::kShapes) return std::max(leaf.rank, 1) * kExtentBytes;
+    return DependsOnData(leaf) ? 2 * pointer_bytes_ + leaf.rank * kExtentBytes : pointer_bytes_;
   }
-}
+
+  void Place(const graft_node& node) {
+    const int64_t alignment = HasExtents(node) ? kExtentBytes : pointer_bytes_;
+    end_ += -end_ & (alignment - 1);
+    if (node.kind == GRAFT_LEAF) {
+      offsets_.push_back(end_);
+      end_ += SizeOf(tree_.leaves[node.first_leaf]);
+    } else if (node.child_count == 0) {
+      end_ += pointer_bytes_;
+    }
+    for (const graft_node& child : std::span(node.children, node.child_count)) Place(child);
+    end_ += -end_ & (alignment - 1);
+  }
+
+  const graft_tree& tree_;
+  const Mirror mirror_;
+  const int64_t pointer_bytes_;
+  std::vector<int64_t> offsets_;
+  int64_t end_ = 0;
+};
 
 std::string WorkspaceMacro(const std::string& function) {
   return absl::AsciiStrToUpper(function) + "_WORKSPACE_SIZE";
@@ -120,10 +148,8 @@ std::string SymbolPrefix(const std::string& name) {
   return absl::ascii_isdigit(word[0]) || is_the_runtimes ? "model_" + word : word;
 }
 
-MirrorLayout LayOut(const graft_tree& tree, Mirror mirror) {
-  MirrorLayout layout;
-  PlaceNode(tree, tree.nodes[0], mirror, layout);
-  return layout;
+std::vector<int64_t> LeafOffsets(const graft_tree& tree, Mirror mirror, int pointer_bytes) {
+  return MirrorLayout(tree, mirror, pointer_bytes).offsets();
 }
 
 CInterface PlanInterface(const std::string& prefix, const Descriptors& descriptors,

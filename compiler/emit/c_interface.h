@@ -24,12 +24,8 @@ enum class Mirror : uint8_t {
   kShapes,     // The extents, or a placeholder for a scalar.
 };
 
-// Every member is made of 8-byte words, and a placeholder takes one.
-struct MirrorLayout {
-  std::vector<int64_t> leaf_words;  // Where each leaf starts.
-  int64_t word_count = 0;
-};
-MirrorLayout LayOut(const graft_tree& tree, Mirror mirror);
+// The byte at which each leaf starts, on a target whose pointers and size_t have `pointer_bytes`.
+std::vector<int64_t> LeafOffsets(const graft_tree& tree, Mirror mirror, int pointer_bytes);
 
 struct CFunction {
   const Descriptor* descriptor;

@@ -15,21 +15,24 @@
 namespace graft {
 namespace {
 
-// The IR below spells out these layouts and numbers.
+// The IR below spells out these structs, as types that suit any target, and these numbers.
 static_assert(sizeof(graft_node) == 40 && sizeof(graft_leaf) == 40 && sizeof(graft_tree) == 40);
 static_assert(sizeof(graft_function) == 56 && sizeof(graft_model) == 56);
 static_assert(offsetof(graft_context, weights) == 24 && offsetof(graft_context, error) == 40);
 static_assert(offsetof(graft_weights_header, id) == 24 && GRAFT_WEIGHTS_OFFSET == 4096);
 static_assert(GRAFT_BAD_ARGUMENT == 1 && GRAFT_RESULT_TOO_SMALL == 4 && GRAFT_BAD_WEIGHTS == 6);
 
+constexpr int64_t kExtentBytes = sizeof(int64_t);
+
 // Our own names hold a dot, so they cannot meet a name made from the model's.
 constexpr char kHelpers[] = R"(
 %record = type { ptr, ptr, ptr, i32, i32, i32, i32 }
 %function = type { ptr, ptr, ptr, ptr, ptr, ptr, i32 }
+%context_start = type { ptr, ptr, ptr, ptr, i64, ptr }
 %model = type { i32, i32, ptr, ptr, ptr, i64, i64, i64 }
 attributes #0 = { nounwind optsize uwtable }
 
-; Copies words by a table of (to, from, count). Returns %to, or null if either is null.
+; Copies bytes by a table of (to, from, count). Returns %to, or null if either is null.
 define internal ptr @graft.copy(ptr %to, ptr %from, ptr %table, i64 %rows) #0 {
 entry:
   %no_to = icmp eq ptr %to, null
@@ -44,12 +47,11 @@ copy:
   %to_cell = getelementptr [3 x i64], ptr %table, i64 %row, i64 0
   %from_cell = getelementptr [3 x i64], ptr %table, i64 %row, i64 1
   %count_cell = getelementptr [3 x i64], ptr %table, i64 %row, i64 2
-  %to_word = load i64, ptr %to_cell
-  %from_word = load i64, ptr %from_cell
-  %count = load i64, ptr %count_cell
-  %target = getelementptr i64, ptr %to, i64 %to_word
-  %source = getelementptr i64, ptr %from, i64 %from_word
-  %bytes = shl i64 %count, 3
+  %to_byte = load i64, ptr %to_cell
+  %from_byte = load i64, ptr %from_cell
+  %bytes = load i64, ptr %count_cell
+  %target = getelementptr i8, ptr %to, i64 %to_byte
+  %source = getelementptr i8, ptr %from, i64 %from_byte
   call void @llvm.memcpy.p0.p0.i64(ptr %target, ptr %source, i64 %bytes, i1 false)
   %next = add i64 %row, 1
   br label %test
@@ -116,7 +118,7 @@ define internal ptr @graft.find_weights(ptr %context) #0 {
 // Checking the file's identity in every call catches a context set up for another model.
 constexpr char kExternalWeights[] = R"(
 define internal ptr @graft.find_weights(ptr %context) #0 {
-  %field = getelementptr i8, ptr %context, i64 24
+  %field = getelementptr %context_start, ptr %context, i32 0, i32 3
   %file = load ptr, ptr %field
   %unset = icmp eq ptr %file, null
   br i1 %unset, label %refuse, label %compare
@@ -148,7 +150,7 @@ entry:
   %no_context = icmp eq ptr %context, null
   br i1 %no_context, label %refuse, label %check_arrays
 check_arrays:
-  %error = getelementptr i8, ptr %context, i64 40
+  %error = getelementptr %context_start, ptr %context, i32 0, i32 5
   %null_dims = icmp eq ptr %dims, null
   %null_arguments = icmp eq ptr %arguments, null
   %null_results = icmp eq ptr %results, null
@@ -257,7 +259,7 @@ std::string Quoted(const std::string& text) {
 
 const char* Bit(bool value) { return value ? "true" : "false"; }
 
-// Runs of words to copy, for @graft.copy.
+// Runs of bytes to copy, for @graft.copy.
 struct CopyTable {
   std::vector<int64_t> cells;
 
@@ -277,6 +279,8 @@ struct CopyTable {
 
 class EntryWriter {
  public:
+  explicit EntryWriter(int pointer_bytes) : pointer_bytes_(pointer_bytes) {}
+
   std::string Write(const CInterface& interface, const EntryOptions& options) {
     const bool is_external = !interface.weights_file.empty();
     const auto id = [&](int half) { return static_cast<int64_t>(options.weights.id[half]); };
@@ -427,38 +431,42 @@ class EntryWriter {
     ir_ += code;
   }
 
-  // Adds code that gathers words from a struct into a new array, and returns the array.
+  // Adds code that gathers pointers or sizes from a struct into a new array, and returns the array.
   std::string Gather(const std::string& array, const std::string& from, int count,
                      const CopyTable& table, std::string& code) {
     absl::StrAppendFormat(&code,
-                          "  %1$s.space = alloca [%2$d x i64]\n"
+                          "  %1$s.space = alloca [%2$d x ptr]\n"
                           "  %1$s = call ptr @graft.copy(ptr %1$s.space, ptr %3$s, %4$s)\n",
                           array, count, from, Operands(table));
     return array;
   }
 
   // A struct of nothing but pointers already is the flat array.
-  std::string GatherPointers(const std::string& from, const MirrorLayout& layout,
+  std::string GatherPointers(const std::string& from, const std::vector<int64_t>& offsets,
                              std::string& code) {
     CopyTable table;
-    for (size_t i = 0; i < layout.leaf_words.size(); ++i) table.Add(i, layout.leaf_words[i], 1);
-    return table.IsIdentity() ? from
-                              : Gather(from + ".flat", from, layout.leaf_words.size(), table, code);
+    for (int64_t i = 0; i < std::ssize(offsets); ++i) {
+      table.Add(i * pointer_bytes_, offsets[i], pointer_bytes_);
+    }
+    return table.IsIdentity() ? from : Gather(from + ".flat", from, offsets.size(), table, code);
   }
 
   void WriteTypedCall(const CFunction& function) {
     const graft_tree& result = function.descriptor->result();
-    const MirrorLayout layout = LayOut(result, Mirror::kResults);
+    const std::vector<int64_t> offsets = LeafOffsets(result, Mirror::kResults, pointer_bytes_);
     std::string gather, scatter, capacities = "null", extents = "null";
     const std::string arguments = GatherPointers(
-        "%args", LayOut(function.descriptor->arguments(), Mirror::kArguments), gather);
-    const std::string results = GatherPointers("%results", layout, gather);
+        "%args", LeafOffsets(function.descriptor->arguments(), Mirror::kArguments, pointer_bytes_),
+        gather);
+    const std::string results = GatherPointers("%results", offsets, gather);
     if (function.has_data_dependent_results) {
       CopyTable capacity_table, shape_table;
       for (int i = 0, extent = 0; i < result.leaf_count; extent += result.leaves[i++].rank) {
         if (!DependsOnData(result.leaves[i])) continue;
-        capacity_table.Add(i, layout.leaf_words[i] + 1, 1);
-        shape_table.Add(layout.leaf_words[i] + 2, extent, result.leaves[i].rank);
+        capacity_table.Add(int64_t{i} * pointer_bytes_, offsets[i] + pointer_bytes_,
+                           pointer_bytes_);
+        shape_table.Add(offsets[i] + 2 * pointer_bytes_, extent * kExtentBytes,
+                        result.leaves[i].rank * kExtentBytes);
       }
       capacities = Gather("%capacities", "%results", result.leaf_count, capacity_table, gather);
       extents = "%extents";
@@ -479,10 +487,10 @@ class EntryWriter {
 
   void WriteTypedSizes(const CFunction& function) {
     const graft_tree& result = function.descriptor->result();
-    const MirrorLayout layout = LayOut(result, Mirror::kShapes);
+    const std::vector<int64_t> offsets = LeafOffsets(result, Mirror::kShapes, pointer_bytes_);
     CopyTable table;
     for (int i = 0, extent = 0; i < result.leaf_count; extent += result.leaves[i++].rank) {
-      table.Add(layout.leaf_words[i], extent, result.leaves[i].rank);
+      table.Add(offsets[i], extent * kExtentBytes, result.leaves[i].rank * kExtentBytes);
     }
     const std::string operands = Operands(table);
     ir_ += absl::StrReplaceAll(kTypedSizes,
@@ -495,6 +503,7 @@ class EntryWriter {
                                 {"{table}", operands}});
   }
 
+  const int pointer_bytes_;
   std::string ir_;
   int global_count_ = 0;
   // All strings, one after another.
@@ -506,7 +515,7 @@ class EntryWriter {
 }  // namespace
 
 std::string GenerateEntryPoints(const CInterface& interface, const EntryOptions& options) {
-  return EntryWriter().Write(interface, options);
+  return EntryWriter(options.pointer_bytes).Write(interface, options);
 }
 
 }  // namespace graft

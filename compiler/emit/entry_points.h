@@ -14,6 +14,7 @@ struct EntryOptions {
   // For embedded weights, the section that will hold them. It is emitted one byte long.
   std::string weights_section;
   graft_weights_header weights;
+  int pointer_bytes = 8;  // Also the size of the target's size_t.
 };
 
 // LLVM IR, as text, for a model's descriptor and for the entry points that wrap its code.
