@@ -24,6 +24,7 @@ bool IsReserved(const std::string& word) {
       "static_cast struct switch template this thread_local throw true try typedef typeid typename "
       "typeof typeof_unqual union unsigned using virtual void volatile wchar_t while xor xor_eq "
       "int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t size_t "
+      "graft_string "
       "EOF I INFINITY NAN NULL complex errno imaginary linux noreturn stderr stdin stdout unix",
       ' '));
   const bool is_upper_case = std::ranges::none_of(word, absl::ascii_islower);
@@ -152,6 +153,8 @@ std::vector<int64_t> LeafOffsets(const graft_tree& tree, Mirror mirror, int poin
   return MirrorLayout(tree, mirror, pointer_bytes).offsets();
 }
 
+std::string CInterface::state_macro() const { return absl::AsciiStrToUpper(prefix) + "_STATE_SIZE"; }
+
 CInterface PlanInterface(const std::string& prefix, const Descriptors& descriptors,
                          const std::vector<CompiledFunction>& compiled) {
   CInterface interface = {.prefix = prefix};
@@ -163,6 +166,9 @@ CInterface PlanInterface(const std::string& prefix, const Descriptors& descripto
     exact.push_back(word == descriptor->source().name);
   }
   std::set<std::string> taken = {interface.descriptor_name()};
+  for (const auto& descriptor : descriptors) {
+    if (!descriptor->source().signature.assigns.empty()) taken.insert(interface.state_macro());
+  }
   Disambiguate(names, exact, [&](const std::string& name) {
     std::vector<std::string> family = {WorkspaceMacro(name)};
     for (const char* suffix : {"", "_args", "_results", "_dims", "_shapes", "_sizes"}) {

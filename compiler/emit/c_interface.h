@@ -3,12 +3,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "compiler/codegen/codegen.h"
 #include "compiler/emit/descriptor.h"
+#include "runtime/src/variables.h"
 
 namespace graft {
 
@@ -27,6 +30,24 @@ enum class Mirror : uint8_t {
 // The byte at which each leaf starts, on a target whose pointers and size_t have `pointer_bytes`.
 std::vector<int64_t> LeafOffsets(const graft_tree& tree, Mirror mirror, int pointer_bytes);
 
+// What a graft_adapter needs to know of a function with strings or variables.
+struct CAdapter {
+  std::vector<int64_t> reads;
+  std::vector<int64_t> assigns;
+  bool in_place = false;
+  bool has_strings = false;
+
+  bool has_variables() const { return !reads.empty() || !assigns.empty(); }
+};
+
+// The contents of a graft_state_layout.
+struct CState {
+  std::shared_ptr<const Descriptor> descriptor;  // From DescribeState.
+  std::vector<graft_state_part> parts;
+  uint64_t id = 0;
+  uint64_t size = 0;
+};
+
 struct CFunction {
   const Descriptor* descriptor;
   CompiledFunction compiled;
@@ -36,6 +57,7 @@ struct CFunction {
   bool has_dims;
   bool has_shapes;  // Some result's shape is not fixed.
   bool has_data_dependent_results;
+  std::optional<CAdapter> adapter;
 
   bool has_sizes() const { return has_dims || has_shapes || !compiled.workspace_size; }
 };
@@ -45,7 +67,11 @@ struct CInterface {
   std::vector<CFunction> functions;
   // Without its folder. Empty for embedded weights.
   std::string weights_file;
+  std::optional<CState> state;
+  // In the order of their numbers. Empty if no strings come in or go out.
+  std::vector<std::string_view> string_constants;
 
+  std::string state_macro() const;
   std::string descriptor_name() const { return prefix + "_model"; }
 };
 

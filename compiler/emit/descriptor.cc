@@ -7,7 +7,9 @@
 #include <span>
 
 #include "absl/strings/escaping.h"
+#include "compiler/ir/builder.h"
 #include "compiler/ir/limits.h"
+#include "compiler/passes/variables.h"
 #include "compiler/support/status_macros.h"
 #include "llvm/Support/ConvertUTF.h"
 
@@ -15,7 +17,7 @@ namespace graft {
 namespace {
 
 static_assert(GRAFT_MAX_RANK == kMaxRank);
-static_assert(GRAFT_F4E2M1 + 1 == kDTypeCount);
+static_assert(GRAFT_STRING == static_cast<int>(DType::kString));
 static_assert(GRAFT_NAMED_TUPLE == static_cast<int>(Tree::Kind::kNamedTuple));
 
 // Whether `name` can be a C string, and a key in JSON and in an archive.
@@ -115,10 +117,10 @@ absl::StatusOr<std::unique_ptr<Descriptor>> Descriptor::Create(const Function& f
     self->dim_indices_.emplace(symbol, self->dim_names_.size());
     self->dim_names_.push_back(self->Keep(symbol));
   }
-  self->Describe(signature.arguments, "", signature.ArgumentPaths(), function.body.parameters,
+  self->Describe(signature.arguments, "", signature.ArgumentPaths(), function.ArgumentLeaves(),
                  self->arguments_);
   self->Describe(signature.result, signature.leaves_by_name ? "" : "result",
-                 signature.ResultPaths(), function.body.results, self->result_);
+                 signature.ResultPaths(), function.ResultLeaves(), self->result_);
   for (const Signature::Donation& donation : signature.donations) {
     self->result_.leaves[donation.result].donor = donation.argument;
   }
@@ -142,6 +144,19 @@ absl::StatusOr<Descriptors> DescribeExports(const Module& module) {
     GRAFT_ASSIGN_OR_RETURN(descriptors.emplace_back(), Descriptor::Create(function));
   }
   return descriptors;
+}
+
+absl::StatusOr<std::unique_ptr<Descriptor>> DescribeState(const Module& module) {
+  Builder builder;
+  std::vector<std::string> names;
+  for (const Variable* variable : StateVariables(module)) {
+    names.push_back(variable->name);
+    builder.AddParameter(variable->type);
+  }
+  if (names.empty()) return nullptr;
+  const Signature signature = {FlatTree(names), FlatTree({}), /*leaves_by_name=*/true};
+  GRAFT_ASSIGN_OR_RETURN(const Function function, builder.Finish("state", signature, {}));
+  return Descriptor::Create(function);
 }
 
 bool DependsOnData(const graft_leaf& leaf) {

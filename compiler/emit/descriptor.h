@@ -17,7 +17,7 @@ namespace graft {
 
 class Descriptor {
  public:
-  // `function` must outlive the descriptor. Its entry points are left null.
+  // The entry points are left null.
   static absl::StatusOr<std::unique_ptr<Descriptor>> Create(const Function& function);
 
   const Function& source() const { return source_; }
@@ -38,7 +38,7 @@ class Descriptor {
   void Describe(const Tree& tree, const char* name, std::vector<std::string> paths,
                 const Values& values, OwnedTree& to);
 
-  const Function& source_;
+  const Function source_;
   std::deque<std::string> strings_;
   std::deque<Extents> shapes_;
   std::map<std::string, int> dim_indices_;
@@ -51,6 +51,9 @@ using Descriptors = std::vector<std::unique_ptr<Descriptor>>;
 
 // One for each exported function, in the module's order.
 absl::StatusOr<Descriptors> DescribeExports(const Module& module);
+
+// A descriptor whose arguments are the variables that live in the state. Null if there are none.
+absl::StatusOr<std::unique_ptr<Descriptor>> DescribeState(const Module& module);
 
 bool DependsOnData(const graft_leaf& leaf);
 bool HasFixedShape(const graft_leaf& leaf);

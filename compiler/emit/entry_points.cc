@@ -11,13 +11,15 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "runtime/src/adapter.h"
 
 namespace graft {
 namespace {
 
 // The IR below spells out these structs, as types that suit any target, and these numbers.
 static_assert(sizeof(graft_node) == 40 && sizeof(graft_leaf) == 40 && sizeof(graft_tree) == 40);
-static_assert(sizeof(graft_function) == 56 && sizeof(graft_model) == 56);
+static_assert(sizeof(graft_function) == 56 && sizeof(graft_model) == 64);
+static_assert(sizeof(graft_state_layout) == 64 && sizeof(graft_adapter) == 72);
 static_assert(offsetof(graft_context, weights) == 24 && offsetof(graft_context, error) == 40);
 static_assert(offsetof(graft_weights_header, id) == 24 && GRAFT_WEIGHTS_OFFSET == 4096);
 static_assert(GRAFT_BAD_ARGUMENT == 1 && GRAFT_RESULT_TOO_SMALL == 4 && GRAFT_BAD_WEIGHTS == 6);
@@ -29,7 +31,7 @@ constexpr char kHelpers[] = R"(
 %record = type { ptr, ptr, ptr, i32, i32, i32, i32 }
 %function = type { ptr, ptr, ptr, ptr, ptr, ptr, i32 }
 %context_start = type { ptr, ptr, ptr, ptr, i64, ptr }
-%model = type { i32, i32, ptr, ptr, ptr, i64, i64, i64 }
+%model = type { i32, i32, ptr, ptr, ptr, i64, i64, i64, ptr }
 attributes #0 = { nounwind optsize uwtable }
 
 ; Copies bytes by a table of (to, from, count). Returns %to, or null if either is null.
@@ -139,11 +141,47 @@ refuse:
 }
 )";
 
-// With a dimension of zero a leaf may be empty, and so null: then no leaf is checked.
-constexpr char kFlatEntries[] = R"(
+constexpr char kCompiledEntries[] = R"(
 declare hidden i32 @{compiled_call}(ptr, ptr, ptr, ptr, ptr, ptr, ptr)
 declare hidden i32 @{compiled_sizes}(ptr, ptr, ptr, ptr)
+)";
 
+constexpr char kState[] = R"(
+declare hidden i32 @graft_variables_reset(ptr, ptr)
+declare hidden i32 @graft_variables_read(ptr, ptr, i32, ptr)
+declare hidden i32 @graft_variables_write(ptr, ptr, i32, ptr)
+@graft.state = private constant { ptr, ptr, ptr, ptr, i64, i64, ptr, ptr } {
+  ptr {variables}, ptr @graft_variables_reset, ptr @graft_variables_read,
+  ptr @graft_variables_write, i64 {size}, i64 {id}, ptr {parts}, ptr @graft.find_weights }, align 8
+)";
+
+constexpr char kAdapterRuntime[] = R"(
+declare hidden i32 @graft_adapter_call(ptr, ptr, ptr, ptr, ptr, ptr, ptr, ptr)
+declare hidden i32 @graft_adapter_sizes(ptr, ptr, ptr, ptr, ptr)
+)";
+
+// These two stand in for the compiled code's entries.
+constexpr char kAdaptedEntries[] = R"(
+@{name}.adapter = private constant { ptr, ptr, ptr, ptr, ptr, ptr, ptr, i32, i32, i32 } {
+  ptr @{name}.descriptor, ptr @{compiled_call}, ptr @{compiled_sizes}, ptr {constants},
+  ptr {layout}, ptr {reads}, ptr {assigns}, i32 {read_count}, i32 {assign_count}, i32 {in_place} }
+
+define internal i32 @{name}.adapted_call(ptr %context, ptr %weights, ptr %dims, ptr %arguments,
+                                         ptr %results, ptr %capacities, ptr %extents) #0 {
+  %status = call i32 @graft_adapter_call(ptr @{name}.adapter, ptr %context, ptr %weights,
+      ptr %dims, ptr %arguments, ptr %results, ptr %capacities, ptr %extents)
+  ret i32 %status
+}
+
+define internal i32 @{name}.adapted_sizes(ptr %dims, ptr %size, ptr %extents, ptr %error) #0 {
+  %status = call i32 @graft_adapter_sizes(ptr @{name}.adapter, ptr %dims, ptr %size, ptr %extents,
+                                          ptr %error)
+  ret i32 %status
+}
+)";
+
+// With a dimension of zero a leaf may be empty, and so null: then no leaf is checked.
+constexpr char kFlatEntries[] = R"(
 define internal i32 @{name}.call(ptr %self, ptr %context, ptr %dims, ptr %arguments, ptr %results,
                                  ptr %capacities, ptr %extents) #0 {
 entry:
@@ -259,6 +297,13 @@ std::string Quoted(const std::string& text) {
 
 const char* Bit(bool value) { return value ? "true" : "false"; }
 
+using Replacements = std::map<std::string, std::string>;
+
+Replacements CompiledSymbols(const CFunction& function) {
+  return {{"{compiled_call}", Quoted(function.compiled.call_symbol)},
+          {"{compiled_sizes}", Quoted(function.compiled.sizes_symbol)}};
+}
+
 // Runs of bytes to copy, for @graft.copy.
 struct CopyTable {
   std::vector<int64_t> cells;
@@ -288,8 +333,13 @@ class EntryWriter {
     ir_ += absl::StrReplaceAll(
         is_external ? kExternalWeights : kEmbeddedWeights,
         {{"{section}", options.weights_section}, {"{id}", absl::StrCat(id(0))}});
+    if (interface.state) WriteState(*interface.state);
+    if (interface.state || !interface.string_constants.empty()) ir_ += kAdapterRuntime;
+    const std::string constants = WriteStringConstants(interface.string_constants);
     std::vector<std::string> functions;
     for (const CFunction& function : interface.functions) {
+      ir_ += absl::StrReplaceAll(kCompiledEntries, CompiledSymbols(function));
+      if (function.adapter) WriteAdapter(function, constants);
       WriteFlatEntries(function, options.is_executable);
       functions.push_back("ptr " + WriteFunctionDescriptor(function));
       if (options.is_executable) continue;
@@ -304,10 +354,10 @@ class EntryWriter {
     const std::string file = String(is_external ? interface.weights_file.c_str() : nullptr);
     absl::StrAppendFormat(&ir_,
                           "@%s = %s constant %%model { i32 %d, i32 %d, ptr %s, ptr %s, ptr %s, i64 "
-                          "%d, i64 %d, i64 %d }\n",
+                          "%d, i64 %d, i64 %d, ptr %s }\n",
                           descriptor, options.is_executable ? "internal" : "",
                           GRAFT_DESCRIPTOR_VERSION, functions.size(), function_table, name, file,
-                          options.weights.size, id(0), id(1));
+                          options.weights.size, id(0), id(1), interface.state ? "@graft.state" : "null");
     if (options.is_executable) ir_ += absl::StrReplaceAll(kMain, {{"{descriptor}", descriptor}});
     absl::StrAppendFormat(&ir_, "@graft.text = private constant [%d x i8] c%s\n", text_.size(),
                           Quoted(text_));
@@ -389,8 +439,48 @@ class EntryWriter {
     const std::vector<std::string> pointers = {
         String(source.name),     WriteTree(*source.arguments),  WriteTree(*source.result),
         Array("ptr", dim_names), "@" + function.name + ".call", "@" + function.name + ".sizes"};
-    return Define(NewGlobal(), absl::StrCat("%function { ptr ", absl::StrJoin(pointers, ", ptr "),
+    return Define("@" + function.name + ".descriptor", absl::StrCat("%function { ptr ", absl::StrJoin(pointers, ", ptr "),
                                             ", i32 ", source.dim_count, " }"));
+  }
+
+  std::string WriteStringConstants(const std::vector<std::string_view>& strings) {
+    if (strings.empty()) return "null";
+    std::string text;
+    std::vector<int64_t> starts = {0};
+    for (std::string_view string : strings) starts.push_back(std::ssize(text += string));
+    const std::string bytes =
+        Define(NewGlobal(), absl::StrCat("[", text.size(), " x i8] c", Quoted(text)));
+    return Define(NewGlobal(), absl::StrCat("{ ptr, ptr, i32 } { ptr ", bytes, ", ptr ",
+                                            Integers(starts), ", i32 ", strings.size(), " }"));
+  }
+
+  void WriteState(const CState& state) {
+    std::vector<int64_t> parts;
+    for (const graft_state_part& part : state.parts) {
+      for (uint64_t field : {part.offset, part.size, part.initial_offset, part.initial_size}) {
+        parts.push_back(static_cast<int64_t>(field));
+      }
+    }
+    const std::string code =
+        absl::StrReplaceAll(kState, {{"{variables}", WriteTree(state.descriptor->arguments())},
+                                     {"{size}", absl::StrCat(state.size)},
+                                     {"{id}", absl::StrCat(static_cast<int64_t>(state.id))},
+                                     {"{parts}", Integers(parts)}});
+    ir_ += code;
+  }
+
+  void WriteAdapter(const CFunction& function, const std::string& constants) {
+    const CAdapter& adapter = *function.adapter;
+    Replacements fields = CompiledSymbols(function);
+    fields.insert({{"{name}", function.name},
+                   {"{constants}", adapter.has_strings ? constants : "null"},
+                   {"{layout}", adapter.has_variables() ? "@graft.state" : "null"},
+                   {"{reads}", Integers(adapter.reads)},
+                   {"{assigns}", Integers(adapter.assigns)},
+                   {"{read_count}", absl::StrCat(adapter.reads.size())},
+                   {"{assign_count}", absl::StrCat(adapter.assigns.size())},
+                   {"{in_place}", adapter.in_place ? "1" : "0"}});
+    ir_ += absl::StrReplaceAll(kAdaptedEntries, fields);
   }
 
   // The last operands of @graft.find_null. A leaf that can be empty has no message.
@@ -417,8 +507,8 @@ class EntryWriter {
     const std::string code = absl::StrReplaceAll(
         kFlatEntries,
         {{"{name}", function.name},
-         {"{compiled_call}", Quoted(function.compiled.call_symbol)},
-         {"{compiled_sizes}", Quoted(function.compiled.sizes_symbol)},
+         {"{compiled_call}", function.adapter ? function.name + ".adapted_call" : Quoted(function.compiled.call_symbol)},
+         {"{compiled_sizes}", function.adapter ? function.name + ".adapted_sizes" : Quoted(function.compiled.sizes_symbol)},
          {"{has_dims}", Bit(function.has_dims)},
          {"{has_arguments}", Bit(source.arguments->leaf_count > 0)},
          {"{has_results}", Bit(source.result->leaf_count > 0)},

@@ -54,6 +54,7 @@ std::string Annotated(const std::string& indent, const std::string& code,
 
 std::string ElementType(graft_dtype c_dtype) {
   const DType dtype = RealPartType(static_cast<DType>(c_dtype));
+  if (dtype == DType::kString) return "graft_string";
   if (dtype == DType::kF32) return "float";
   if (dtype == DType::kF64) return "double";
   const bool is_signed = IsSigned(dtype) && BitWidth(dtype) >= 8;
@@ -265,6 +266,32 @@ std::string Declarations(const CFunction& function) {
   return absl::StrCat(text, Prototype(name, parameters), "\n");
 }
 
+std::string StateDeclarations(const CInterface& interface) {
+  if (!interface.state) return "";
+  std::string text =
+      "/* The functions share these variables, which live in context.state. That is 8-byte aligned\n"
+      " * memory of the size below, and starts as zeros. A call that fails leaves them unchanged.\n";
+  const graft_tree& variables = interface.state->descriptor->arguments();
+  bool has_strings = false;
+  for (const graft_leaf& leaf : std::span(variables.leaves, variables.leaf_count)) {
+    absl::StrAppend(&text, " *   \"", CommentText(leaf.path), "\": ", leaf.type, "\n");
+    has_strings |= leaf.dtype == GRAFT_STRING;
+  }
+  if (has_strings) {
+    text += " * After GRAFT_STATE_TOO_SMALL, copy it into context.state_needed bytes and call again.\n";
+  }
+  return absl::StrCat(text, " */\n#define ", interface.state_macro(), " ", interface.state->size,
+                      "\n\n");
+}
+
+// The runtime's core header, less its opening comment and any part that the model has no use for.
+std::string CoreDeclarations(const CInterface& interface) {
+  std::string core(CoreHeader().substr(CoreHeader().find("#ifndef")));
+  const size_t note = core.find("/* Only the headers");
+  const bool needs_all = interface.state || !interface.string_constants.empty();
+  return needs_all ? core.erase(note, core.find('#', note) - note) : core.erase(note - 1);
+}
+
 constexpr char kTemplate[] = R"(/* The model "{prefix}", compiled by Graft. Do not edit.
  *
  * Tensors are dense and row-major, in buffers that the caller owns. A call needs a zeroed
@@ -291,7 +318,7 @@ extern const graft_model {descriptor};
 }  // namespace
 
 std::string GenerateHeader(const CInterface& interface) {
-  std::string functions;
+  std::string functions = StateDeclarations(interface);
   for (const CFunction& function : interface.functions) functions += Declarations(function);
   std::string weights;
   if (!interface.weights_file.empty()) {
@@ -299,9 +326,8 @@ std::string GenerateHeader(const CInterface& interface) {
                            "\" with graft_weights_open(&", interface.descriptor_name(),
                            ", path, &context).");
   }
-  const std::string_view core = CoreHeader();
   return absl::StrReplaceAll(kTemplate, {{"{prefix}", interface.prefix},
-                                         {"{core}", std::string(core.substr(core.find("#ifndef")))},
+                                         {"{core}", CoreDeclarations(interface)},
                                          {"{functions}", functions},
                                          {"{weights}", weights},
                                          {"{descriptor}", interface.descriptor_name()}});

@@ -225,7 +225,7 @@ SymbolicElement SymbolicElement::FromRatio(DType dtype, std::optional<Ratio> rat
 
 std::optional<Ratio> SymbolicElement::AsRatio() const {
   if (!literal) return expression;
-  if (IsComplex(dtype)) return std::nullopt;
+  if (IsComplex(dtype) || dtype == DType::kString) return std::nullopt;
   if (!IsFloat(dtype)) return Ratio{std::clamp(IndexAt(*literal, 0), -kHuge, kHuge)};
   const double scaled = literal->GetDouble(0) * kMaxDenominator;
   if (!(std::abs(scaled) < 0x1p40) || scaled != std::floor(scaled)) return std::nullopt;

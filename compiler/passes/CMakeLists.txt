@@ -9,7 +9,10 @@ graft_library(graft_passes
     inline_calls.cc
     instantiate.cc
     liveness.cc
+    lower_exports.cc
+    number_strings.cc
     simplify.cc
     simplify_rules.cc
+    variables.cc
   PUBLIC graft_ir
   PRIVATE graft_eval)

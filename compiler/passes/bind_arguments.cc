@@ -46,7 +46,7 @@ absl::StatusOr<Substitutions> SubstitutionsFor(const Function& function, const s
                                                std::set<std::string>& used) {
   Substitutions substitutions;
   const std::vector<std::string> paths = function.signature.ArgumentPaths();
-  for (Value parameter : function.body.parameters) {
+  for (Value parameter : function.ArgumentLeaves()) {
     const std::string& leaf = paths[parameter.index()];
     const bool is_below = !function.signature.leaves_by_name && leaf.starts_with(path + "/");
     if (leaf != path && !is_below) continue;
@@ -69,7 +69,7 @@ absl::StatusOr<Substitutions> SubstitutionsFor(const Function& function, const s
 
 absl::StatusOr<Module> BindArguments(const Module& module, const std::string& path,
                                      const std::map<std::string, Tensor>& leaves) {
-  Module bound;
+  Module bound = {.variables = module.variables};
   std::set<std::string> used;
   bool found = false;
   for (const Function& function : module.functions) {

@@ -65,7 +65,7 @@ absl::StatusOr<Substitutions> SubstitutionsFor(const Function& function,
 absl::StatusOr<Module> FixDimensions(const Module& module, const ShapeOverrides& overrides) {
   if (overrides.dims.empty() && overrides.shapes.empty()) return module;
   GRAFT_RETURN_IF_ERROR(CheckOverrides(module, overrides));
-  Module fixed;
+  Module fixed = {.variables = module.variables};
   for (const Function& function : module.functions) {
     if (!function.exported) continue;
     GRAFT_ASSIGN_OR_RETURN(const Substitutions sizes, SubstitutionsFor(function, overrides));

@@ -153,9 +153,10 @@ absl::StatusOr<Function> Instantiate(const Module& module, const Function& funct
   Values arguments;
   for (Value parameter : function.body.parameters) {
     const auto fixed = substitutions.parameters.find(parameter.index());
+    const TensorType type = instance.Substitute(parameter.type());
     arguments.push_back(fixed != substitutions.parameters.end()
-                            ? Constant(builder, fixed->second)
-                            : builder.AddParameter(instance.Substitute(parameter.type())));
+                            ? BroadcastTo(Constant(builder, fixed->second), type.shape)
+                            : builder.AddParameter(type));
   }
   return builder.Finish(function.name, function.signature,
                         instance.CopyBlock(function.body, arguments));

@@ -11,7 +11,7 @@ namespace graft {
 
 struct Substitutions {
   std::map<std::string, Dim> symbols;
-  // Parameters that become constants, by index.
+  // Parameters that become constants, by index. A scalar fills a parameter of a fixed shape.
   std::map<int, Tensor> parameters;
 };
 

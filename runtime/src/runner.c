@@ -170,7 +170,8 @@ graft_status graft_runner_run(graft_runner* runner, graft_context* context,
   void* const callers_workspace = context->workspace;
   const size_t callers_size = context->workspace_size;
   graft_status status;
-  for (;;) {
+  bool grew = true;
+  while (grew) {
     context->workspace = runner->workspace;
     context->workspace_size = runner->workspace_size;
     context->error = NULL;
@@ -178,11 +179,11 @@ graft_status graft_runner_run(graft_runner* runner, graft_context* context,
                             runner->capacities, runner->extents);
     if (status != GRAFT_WORKSPACE_TOO_SMALL && status != GRAFT_RESULT_TOO_SMALL) break;
     status = grow(runner, status, context->workspace_needed, message);
-    if (status != GRAFT_OK) break;
+    grew = status == GRAFT_OK;
   }
   context->workspace = callers_workspace;
   context->workspace_size = callers_size;
-  if (status == GRAFT_OUT_OF_MEMORY) {
+  if (!grew && status == GRAFT_OUT_OF_MEMORY) {
     runner->bound = false;
   } else if (status != GRAFT_OK) {
     report(runner, status, context->error, message);

@@ -45,12 +45,12 @@ typedef struct graft_context {
   uint64_t seed;           /* For random ops. */
   const char* error;       /* After a failure, its cause as a static string. */
   size_t workspace_needed; /* After GRAFT_WORKSPACE_TOO_SMALL, a size to try next. */
-  void* state; /* For models with variables. All zeros stands for their initial values. */
+  void* state; /* A model's variables, 8-byte aligned. Zeros are their initial values. */
   size_t state_size;
   size_t state_needed; /* After GRAFT_STATE_TOO_SMALL, a size to try next. */
-  void* device;        /* For models compiled for a GPU. */
-  void* stream;
-  void* reserved[4]; /* Zero. Later versions add fields here, and keep the size. */
+  void* device;        /* NULL, or a graft_device of <graft/device.h>. */
+  void* stream;        /* A CUstream or cl_command_queue, with `device`. */
+  void* reserved[4];   /* Zero. Later versions add fields here, and keep the size. */
 } graft_context;
 
 /* A model's descriptor, which <graft/model.h> defines. */
@@ -71,3 +71,33 @@ void graft_weights_close(graft_context* context);
 #endif
 
 #endif /* GRAFT_CORE_H_ */
+
+/* Only the headers of models with strings or variables repeat the rest. */
+#ifndef GRAFT_STATE_H_
+#define GRAFT_STATE_H_
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* An element of a string tensor: any bytes, with no zero after them. A result points into the
+ * arguments' strings, the model, or the state. In the state it lasts until the next call. */
+typedef struct graft_string {
+  const char* data;
+  size_t size;
+} graft_string;
+
+/* Gives the variables in context->state their initial values, whatever it held. */
+graft_status graft_state_reset(const graft_model* model, graft_context* context);
+
+/* These copy one variable's elements, which must be `size` bytes in all. */
+graft_status graft_state_read(const graft_model* model, graft_context* context, const char* name,
+                              void* data, size_t size);
+graft_status graft_state_write(const graft_model* model, graft_context* context, const char* name,
+                               const void* data, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* GRAFT_STATE_H_ */

@@ -9,8 +9,9 @@
 extern "C" {
 #endif
 
-/* Later versions add fields to the ends of graft_model, graft_function and graft_tree. */
-#define GRAFT_DESCRIPTOR_VERSION 1
+/* Later versions add fields to the ends of graft_model, graft_function, graft_tree and
+ * graft_state. Version 2 added graft_model.state. */
+#define GRAFT_DESCRIPTOR_VERSION 2
 
 #define GRAFT_MAX_RANK 32
 
@@ -41,7 +42,7 @@ typedef enum graft_dtype {
   GRAFT_F8E5M2FNUZ,
   GRAFT_F8E8M0,
   GRAFT_F4E2M1,
-  GRAFT_STRING
+  GRAFT_STRING /* An element is a graft_string. */
 } graft_dtype;
 
 typedef enum graft_node_kind {
@@ -112,6 +113,18 @@ struct graft_function {
   int32_t dim_count;
 };
 
+/* The variables that a model's functions assign, which live in graft_context.state. */
+typedef struct graft_state graft_state;
+struct graft_state {
+  const graft_tree* variables; /* A named tuple of leaves, whose paths are their names. */
+  /* What graft_state_reset, _read and _write call, with the index of a leaf. */
+  graft_status (*reset)(const graft_state* self, graft_context* context);
+  graft_status (*read)(const graft_state* self, graft_context* context, int32_t leaf, void* data);
+  graft_status (*write)(const graft_state* self, graft_context* context, int32_t leaf,
+                        const void* data);
+  uint64_t size; /* In bytes. Only long strings in variables can need more. */
+};
+
 struct graft_model {
   int32_t version;
   int32_t function_count;
@@ -119,7 +132,8 @@ struct graft_model {
   const char* name;
   const char* weights_file; /* The name that external weights were written under, or NULL. */
   uint64_t weights_size;
-  uint64_t weights_id[2]; /* Ties an external file to this model. */
+  uint64_t weights_id[2];   /* Ties an external file to this model. */
+  const graft_state* state; /* From version 2 on; graft_find_state checks that. */
 };
 
 /* Values. None of these owns what it points to. */
@@ -152,6 +166,8 @@ size_t graft_tensor_bytes(const graft_tensor* tensor);
 
 /* A NULL name finds the function of a model that has just one. NULL if there is none. */
 const graft_function* graft_find_function(const graft_model* model, const char* name);
+/* NULL if the model assigns no variables. */
+const graft_state* graft_find_state(const graft_model* model);
 /* These give an index, or -1. */
 int32_t graft_find_leaf(const graft_tree* tree, const char* path);
 int32_t graft_find_child(const graft_node* node, const char* key);
@@ -180,7 +196,7 @@ void graft_runner_destroy(graft_runner* runner);
  * be this runner's own results: to feed results back, alternate between two. */
 graft_status graft_runner_bind(graft_runner* runner, const graft_tensor* arguments,
                                graft_message* message);
-/* Uses all of `context` but its workspace. */
+/* Uses all of `context` but its workspace. The state, and growing it, are the caller's. */
 graft_status graft_runner_run(graft_runner* runner, graft_context* context, graft_message* message);
 /* The leaves from the last run, valid until the next bind or run. */
 const graft_tensor* graft_runner_results(const graft_runner* runner);
