@@ -96,7 +96,7 @@ absl::StatusOr<Tensor> ReadSafetensor(const llvm::json::Value& entry, std::strin
   const std::optional<DType> dtype = name == "f8_e4m3"   ? DType::kF8E4M3FN
                                      : name == "f8_e5m2" ? DType::kF8E5M2
                                                          : ParseDType(name);
-  if (!dtype || (BitWidth(*dtype) < 8 && *dtype != DType::kBool)) {
+  if (!dtype || *dtype == DType::kString || (BitWidth(*dtype) < 8 && *dtype != DType::kBool)) {
     return Unsupported("the type \"", name, "\" is not read");
   }
   const std::optional<Extents> shape = ReadIntegers(*object, "shape");

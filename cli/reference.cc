@@ -7,18 +7,67 @@
 #include "cli/tensors.h"
 #include "compiler/emit/descriptor.h"
 #include "compiler/eval/evaluator.h"
+#include "compiler/passes/variables.h"
 #include "compiler/support/status_macros.h"
 #include "runtime/program/program.h"
 
 namespace graft {
 namespace {
 
+Tensor OwnCopy(const Tensor& tensor) {
+  Tensor copy(tensor.dtype(), tensor.extents());
+  std::copy_n(tensor.data(), tensor.byte_size(), copy.mutable_data());
+  return copy;
+}
+
+// The evaluator's variables, which need no memory in the context.
+class EvaluatedState : public graft_state {
+ public:
+  // `descriptor` is from DescribeState.
+  EvaluatedState(const Module& module, const Descriptor* descriptor)
+      : graft_state{descriptor ? &descriptor->arguments() : nullptr, Reset, Read, Write, 0},
+        sources_(StateVariables(module)) {}
+
+  VariableValues* values() const { return &values_; }
+
+ private:
+  static const EvaluatedState& Self(const graft_state* state) {
+    return *static_cast<const EvaluatedState*>(state);
+  }
+
+  static graft_status Reset(const graft_state* state, graft_context*) {
+    Self(state).values_.clear();
+    return GRAFT_OK;
+  }
+
+  static graft_status Read(const graft_state* state, graft_context*, int32_t leaf, void* data) {
+    const Variable& variable = *Self(state).sources_[leaf];
+    const VariableValues& values = Self(state).values_;
+    CopyToRuntime(
+        values.contains(variable.name) ? values.at(variable.name) : InitialValue(variable), data);
+    return GRAFT_OK;
+  }
+
+  static graft_status Write(const graft_state* state, graft_context*, int32_t index,
+                            const void* data) {
+    const graft_leaf& leaf = state->variables->leaves[index];
+    Self(state).values_[leaf.path] = OwnCopy(View({leaf.dtype, leaf.rank, leaf.shape, data}));
+    return GRAFT_OK;
+  }
+
+  const std::vector<const Variable*> sources_;
+  mutable VariableValues values_;
+};
+
 // Only evaluating tells a result's shape, so each that is not fixed starts empty,
 // and the caller grows it as it would for a size that depends on data.
 class EvaluatedFunction : public graft_function {
  public:
-  EvaluatedFunction(const Module& module, const Descriptor& descriptor)
-      : graft_function(descriptor.function()), module_(module), source_(descriptor.source()) {
+  EvaluatedFunction(const Module& module, const Descriptor& descriptor, VariableValues* state)
+      : graft_function(descriptor.function()),
+        module_(module),
+        source_(descriptor.source()),
+        state_(state) {
     call = Call;
     sizes = Sizes;
   }
@@ -40,8 +89,8 @@ class EvaluatedFunction : public graft_function {
                            const size_t* capacities, int64_t* extents) {
     const auto& self = *static_cast<const EvaluatedFunction*>(function);
     if (!self.undelivered_) {
-      absl::StatusOr<std::vector<Tensor>> values =
-          Evaluate(self.module_, self.source_, self.Arguments(dims, arguments), context->seed);
+      absl::StatusOr<std::vector<Tensor>> values = Evaluate(
+          self.module_, self.source_, self.Arguments(dims, arguments), context->seed, self.state_);
       if (!values.ok()) {
         self.error_ = std::string(values.status().message());
         context->error = self.error_.c_str();
@@ -52,12 +101,10 @@ class EvaluatedFunction : public graft_function {
     bool all_fit = true;
     for (const Tensor& value : *self.undelivered_) {
       extents = std::ranges::copy(value.extents(), extents).out;
-      all_fit &= value.byte_size() <= *capacities++;
+      all_fit &= RuntimeBytes(value) <= *capacities++;
     }
     if (!all_fit) return GRAFT_RESULT_TOO_SMALL;
-    for (const Tensor& value : *self.undelivered_) {
-      std::copy_n(value.data(), value.byte_size(), static_cast<std::byte*>(*results++));
-    }
+    for (const Tensor& value : *self.undelivered_) CopyToRuntime(value, *results++);
     self.undelivered_.reset();
     return GRAFT_OK;
   }
@@ -69,13 +116,17 @@ class EvaluatedFunction : public graft_function {
       for (int64_t& extent : shape) {
         if (GRAFT_IS_DIM(extent)) extent = dims[GRAFT_DIM_OF_EXTENT(extent)];
       }
-      tensors.push_back(View({leaf.dtype, leaf.rank, shape.data(), *buffers++}));
+      Tensor tensor = View({leaf.dtype, leaf.rank, shape.data(), *buffers++});
+      // A variable may keep the tensor after the buffer is gone.
+      if (!source_.signature.assigns.empty()) tensor = OwnCopy(tensor);
+      tensors.push_back(std::move(tensor));
     }
     return tensors;
   }
 
   const Module& module_;
   const Function& source_;
+  VariableValues* const state_;
   // Results that did not fit, kept for the retry.
   mutable std::optional<std::vector<Tensor>> undelivered_;
   mutable std::string error_;
@@ -85,15 +136,18 @@ class EvaluatedFunction : public graft_function {
 
 absl::StatusOr<int> RunReference(const Module& module, const std::vector<const char*>& argv) {
   GRAFT_ASSIGN_OR_RETURN(const Descriptors descriptors, DescribeExports(module));
+  GRAFT_ASSIGN_OR_RETURN(const auto variables, DescribeState(module));
+  const EvaluatedState state(module, variables.get());
   std::deque<EvaluatedFunction> functions;
   std::vector<const graft_function*> pointers;
   for (const auto& descriptor : descriptors) {
-    pointers.push_back(&functions.emplace_back(module, *descriptor));
+    pointers.push_back(&functions.emplace_back(module, *descriptor, state.values()));
   }
   const graft_model model = {.version = GRAFT_DESCRIPTOR_VERSION,
                              .function_count = static_cast<int32_t>(pointers.size()),
                              .functions = pointers.data(),
-                             .name = "reference"};
+                             .name = "reference",
+                             .state = variables ? &state : nullptr};
   return graft_program_main(&model, static_cast<int>(argv.size()), argv.data());
 }
 

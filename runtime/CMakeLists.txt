@@ -13,12 +13,16 @@ endfunction()
 
 # What applications link.
 graft_runtime_library(graft_runtime
+  src/adapter.c
   src/message.c
   src/pool.c
   src/runner.c
+  src/state.c
   src/status.c
+  src/string_numbers.c
   src/tensor.c
   src/tree.c
+  src/variables.c
   src/weights.c)
 target_link_libraries(graft_runtime PUBLIC Threads::Threads)
 
@@ -33,6 +37,8 @@ graft_runtime_library(graft_program
   program/json_writer.c
   program/numpy.c
   program/program.c
+  program/state_file.c
+  program/text.c
   program/zip.c)
 target_link_libraries(graft_program PUBLIC graft_runtime)
 

@@ -109,7 +109,7 @@ done:
 
 // The address comes from memory, since large weights are out of a relative reference's reach.
 constexpr char kEmbeddedWeights[] = R"(
-@graft.weights = private constant [1 x i8] c"\00", section "{section}", align 64
+@graft.weights = {definition}, align 64
 @graft.weights_address = private constant ptr @graft.weights
 define internal ptr @graft.find_weights(ptr %context) #0 {
   %weights = load volatile ptr, ptr @graft.weights_address
@@ -297,6 +297,11 @@ std::string Quoted(const std::string& text) {
 
 const char* Bit(bool value) { return value ? "true" : "false"; }
 
+std::string WeightsDefinition(const EntryOptions& options) {
+  if (options.weights_section.empty()) return "external hidden constant i8";
+  return "private constant [1 x i8] c\"\\00\", section " + Quoted(options.weights_section);
+}
+
 using Replacements = std::map<std::string, std::string>;
 
 Replacements CompiledSymbols(const CFunction& function) {
@@ -332,7 +337,7 @@ class EntryWriter {
     ir_ = kHelpers;
     ir_ += absl::StrReplaceAll(
         is_external ? kExternalWeights : kEmbeddedWeights,
-        {{"{section}", options.weights_section}, {"{id}", absl::StrCat(id(0))}});
+        {{"{definition}", WeightsDefinition(options)}, {"{id}", absl::StrCat(id(0))}});
     if (interface.state) WriteState(*interface.state);
     if (interface.state || !interface.string_constants.empty()) ir_ += kAdapterRuntime;
     const std::string constants = WriteStringConstants(interface.string_constants);
@@ -357,7 +362,8 @@ class EntryWriter {
                           "%d, i64 %d, i64 %d, ptr %s }\n",
                           descriptor, options.is_executable ? "internal" : "",
                           GRAFT_DESCRIPTOR_VERSION, functions.size(), function_table, name, file,
-                          options.weights.size, id(0), id(1), interface.state ? "@graft.state" : "null");
+                          options.weights.size, id(0), id(1),
+                          interface.state ? "@graft.state" : "null");
     if (options.is_executable) ir_ += absl::StrReplaceAll(kMain, {{"{descriptor}", descriptor}});
     absl::StrAppendFormat(&ir_, "@graft.text = private constant [%d x i8] c%s\n", text_.size(),
                           Quoted(text_));
@@ -439,8 +445,9 @@ class EntryWriter {
     const std::vector<std::string> pointers = {
         String(source.name),     WriteTree(*source.arguments),  WriteTree(*source.result),
         Array("ptr", dim_names), "@" + function.name + ".call", "@" + function.name + ".sizes"};
-    return Define("@" + function.name + ".descriptor", absl::StrCat("%function { ptr ", absl::StrJoin(pointers, ", ptr "),
-                                            ", i32 ", source.dim_count, " }"));
+    return Define("@" + function.name + ".descriptor",
+                  absl::StrCat("%function { ptr ", absl::StrJoin(pointers, ", ptr "), ", i32 ",
+                               source.dim_count, " }"));
   }
 
   std::string WriteStringConstants(const std::vector<std::string_view>& strings) {
@@ -507,8 +514,10 @@ class EntryWriter {
     const std::string code = absl::StrReplaceAll(
         kFlatEntries,
         {{"{name}", function.name},
-         {"{compiled_call}", function.adapter ? function.name + ".adapted_call" : Quoted(function.compiled.call_symbol)},
-         {"{compiled_sizes}", function.adapter ? function.name + ".adapted_sizes" : Quoted(function.compiled.sizes_symbol)},
+         {"{compiled_call}", function.adapter ? function.name + ".adapted_call"
+                                              : Quoted(function.compiled.call_symbol)},
+         {"{compiled_sizes}", function.adapter ? function.name + ".adapted_sizes"
+                                               : Quoted(function.compiled.sizes_symbol)},
          {"{has_dims}", Bit(function.has_dims)},
          {"{has_arguments}", Bit(source.arguments->leaf_count > 0)},
          {"{has_results}", Bit(source.result->leaf_count > 0)},

@@ -12,6 +12,7 @@ struct EntryOptions {
   // An executable has `main` and no other global symbol. A library has what its header declares.
   bool is_executable;
   // For embedded weights, the section that will hold them. It is emitted one byte long.
+  // If this is empty, another object defines them as `graft.weights`.
   std::string weights_section;
   graft_weights_header weights;
   int pointer_bytes = 8;  // Also the size of the target's size_t.

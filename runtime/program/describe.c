@@ -47,3 +47,10 @@ void graft_describe_function(FILE* file, const graft_function* function) {
   fputs("  result: ", file);
   describe_node(file, function, function->result, function->result->nodes, 2);
 }
+
+void graft_describe_state(FILE* file, const graft_state* state) {
+  for (int32_t i = 0; state != NULL && i < state->variables->leaf_count; ++i) {
+    const graft_leaf* leaf = &state->variables->leaves[i];
+    fprintf(file, "variable %s: %s\n", leaf->path, leaf->type);
+  }
+}

@@ -11,6 +11,8 @@ extern "C" {
 #endif
 
 void graft_describe_function(FILE* file, const graft_function* function);
+/* Writes nothing if `state` is NULL. */
+void graft_describe_state(FILE* file, const graft_state* state);
 
 #ifdef __cplusplus
 }

@@ -46,6 +46,7 @@ static const traits kTraits[] = {
     [GRAFT_F8E5M2FNUZ] = {'f', 8, true, 2, 16, kNanNegativeZero},
     [GRAFT_F8E8M0] = {'f', 8, true, 0, 127, kNanAllOnes},
     [GRAFT_F4E2M1] = {'f', 4, true, 1, 1, kAllFinite},
+    [GRAFT_STRING] = {'S', 64},
 };
 
 char graft_dtype_class(graft_dtype dtype) { return kTraits[dtype].letter; }

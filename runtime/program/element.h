@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-/* NumPy's letter for the class of a dtype: b, i, u, f or c. */
+/* NumPy's letter for the class of a dtype: b, i, u, f, c or S. */
 char graft_dtype_class(graft_dtype dtype);
 /* Whether NumPy lacks the type, so that .npy files hold it as raw items. */
 bool graft_dtype_is_raw(graft_dtype dtype);

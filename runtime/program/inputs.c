@@ -63,6 +63,11 @@ static void fill_randomly(graft_dtype dtype, graft_bytes data, uint64_t* state) 
   const size_t width = graft_dtype_size(dtype);
   for (uint8_t* element = data.data; element != data.data + data.size; element += width) {
     const uint32_t bits = next_random(state);
+    if (dtype == GRAFT_STRING) {
+      const graft_string word = {"abc", bits >> 30};
+      memcpy(element, &word, sizeof word);
+      continue;
+    }
     if (graft_dtype_class(dtype) != 'f') {
       *element = (uint8_t)(bits >> 31);
       continue;

@@ -12,7 +12,8 @@ extern "C" {
 bool graft_read_inputs(graft_job* job, const graft_function* function, const char* const* inputs,
                        int count, graft_tensor* leaves);
 
-/* Floats are uniform in [-1, 1). Integers are 0 or 1, which suits indices and masks. */
+/* Floats are uniform in [-1, 1). Integers are 0 or 1, which suits indices and masks.
+ * Strings are "", "a", "ab" or "abc". */
 bool graft_make_inputs(graft_job* job, const graft_function* function, const int64_t* dims,
                        uint64_t seed, graft_tensor* leaves);
 

@@ -9,6 +9,7 @@
 
 #include "runtime/program/element.h"
 #include "runtime/program/json.h"
+#include "runtime/program/text.h"
 #include "runtime/src/message.h"
 
 enum { kDeepestNesting = 256, kUnknownExtent = -1 };
@@ -24,12 +25,11 @@ typedef struct reader {
 /* Text. */
 
 static bool append_code_point(graft_job* job, graft_buffer* text, uint32_t code) {
-  const int size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+  uint8_t encoded[4];
+  const int size = graft_encode_code_point(code, encoded);
   uint8_t* bytes = graft_buffer_extend(job, text, size);
-  if (bytes == NULL) return false;
-  for (int i = size - 1; i > 0; --i, code >>= 6) bytes[i] = 0x80 | (code & 0x3F);
-  bytes[0] = (uint8_t)(size == 1 ? code : 0xFF00 >> size | code);
-  return true;
+  if (bytes != NULL) memcpy(bytes, encoded, size);
+  return bytes != NULL;
 }
 
 /* Adds a UTF-16 unit to UTF-8 text. `high` keeps the first half of a surrogate pair. */
@@ -123,15 +123,16 @@ static bool read_escape(reader* in, uint32_t* unit) {
     digits[i] = in->at[i + 1];
   }
   *unit = (uint32_t)strtoul(digits, NULL, 16);
-  if (digits[3] == '\0' || *unit == 0) return expected(in, "an escape other than \\u0000");
+  if (digits[3] == '\0') return expected(in, "one of JSON's escapes");
   in->at += 5;
   return true;
 }
 
-static bool read_string(reader* in, const char** string) {
-  if (!accept(in, "\"")) return expected(in, "a key in double quotes");
+/* Reads what follows an opening quote. A zero byte follows the string. */
+static bool read_quoted(reader* in, graft_string* string) {
   graft_buffer text = {{NULL, 0}, 0};
   for (uint32_t high = 0, unit;;) {
+    if (high != 0 && *in->at != '\\') return expected(in, "the second half of a surrogate pair");
     size_t length = 0;
     while ((unsigned char)in->at[length] >= ' ' && !strchr("\"\\", in->at[length])) ++length;
     void* plain = graft_buffer_extend(in->job, &text, length);
@@ -144,8 +145,20 @@ static bool read_string(reader* in, const char** string) {
     if (!read_escape(in, &unit) || !append_unit(in->job, &text, unit, &high)) return false;
   }
   ++in->at;
-  *string = (const char*)text.bytes.data;
+  string->data = (const char*)text.bytes.data;
+  string->size = text.bytes.size;
   return true;
+}
+
+static bool read_key(reader* in, const char** key) {
+  const char* const start = in->at;
+  graft_string string;
+  if (!accept(in, "\"")) return expected(in, "a key in double quotes");
+  if (!read_quoted(in, &string)) return false;
+  *key = string.data;
+  if (strlen(*key) == string.size) return true;
+  in->at = start;
+  return expected(in, "a key without \\u0000");
 }
 
 static const char* skip_digits(const char* text) {
@@ -243,6 +256,9 @@ static bool read_element(reader* in, tensor_reader* tensor) {
     *element = accept(in, "true");
     if (*element || accept(in, "false")) return true;
     what = "true or false";
+  } else if (dtype == GRAFT_STRING) {
+    if (accept(in, "\"")) return read_quoted(in, (graft_string*)element);
+    what = "a string";
   } else if (graft_dtype_class(dtype) == 'f') {
     double value;
     const bool is_number = accept_float(in, &value);
@@ -335,7 +351,7 @@ static bool read_children(reader* in, const graft_node* node, int depth, graft_v
     if (child == NULL) return false;
     int32_t index = value->child_count;
     if (is_object) {
-      if (!read_string(in, &child->key)) return false;
+      if (!read_key(in, &child->key)) return false;
       if (!accept(in, ":")) return expected(in, "':'");
       if (node != NULL) index = graft_find_child(node, child->key);
     }
@@ -363,9 +379,9 @@ static bool read_value(reader* in, const graft_node* node, int depth, graft_valu
     value->kind = wanted == GRAFT_TUPLE || wanted == GRAFT_NAMED_TUPLE ? GRAFT_TUPLE : GRAFT_LIST;
     return read_children(in, wanted == GRAFT_DICT ? NULL : node, depth, value);
   }
-  const char* string;
+  graft_string string;
   double number;
-  if (peek(in) == '"') return read_string(in, &string);
+  if (accept(in, "\"")) return read_quoted(in, &string);
   return accept_float(in, &number) || accept(in, "true") || accept(in, "false") ||
          expected(in, "a value");
 }

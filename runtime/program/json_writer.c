@@ -4,6 +4,7 @@
 
 #include "runtime/program/element.h"
 #include "runtime/program/json.h"
+#include "runtime/program/text.h"
 
 /* Few digits that still read back exactly. Floats narrower than f32 print as f32. */
 static void write_float(FILE* file, double value, bool is_f64) {
@@ -25,6 +26,8 @@ static void write_element(FILE* file, graft_dtype dtype, const uint8_t* element)
   const char letter = graft_dtype_class(dtype);
   if (letter == 'b') {
     fputs(*element != 0 ? "true" : "false", file);
+  } else if (letter == 'S') {
+    graft_write_quoted(file, *(const graft_string*)element);
   } else if (letter == 'f') {
     write_float(file, graft_load_float(dtype, element), dtype == GRAFT_F64);
   } else if (letter == 'c') {
@@ -57,16 +60,9 @@ static const uint8_t* write_axis(FILE* file, const graft_tensor* tensor, int32_t
 }
 
 static void write_key(FILE* file, const char* key) {
-  fputc('"', file);
-  for (const unsigned char* c = (const unsigned char*)key; *c != '\0'; ++c) {
-    if (*c < ' ') {
-      fprintf(file, "\\u%04x", *c);
-      continue;
-    }
-    if (*c == '"' || *c == '\\') fputc('\\', file);
-    fputc(*c, file);
-  }
-  fputs("\": ", file);
+  const graft_string string = {key, strlen(key)};
+  graft_write_quoted(file, string);
+  fputs(": ", file);
 }
 
 static void write_node(FILE* file, const graft_node* node, const graft_tensor* leaves) {

@@ -5,10 +5,11 @@
 #include <string.h>
 
 #include "runtime/program/element.h"
+#include "runtime/program/text.h"
 #include "runtime/src/message.h"
 
 static const char kMagic[] = "\x93NUMPY";
-enum { kMagicSize = sizeof kMagic - 1, kAlignment = 64 };
+enum { kMagicSize = sizeof kMagic - 1, kAlignment = 64, kCodeSize = 24 };
 
 typedef struct npy_header {
   char descr[16]; /* As in "<f4". */
@@ -95,24 +96,33 @@ static bool take_header(graft_job* job, graft_bytes* file, npy_header* header) {
 }
 
 /* `code` is a descr without its byte order, as in "f4". */
-static void write_code(graft_dtype dtype, char code[8]) {
-  snprintf(code, 8, "%c%d", graft_dtype_is_raw(dtype) ? 'V' : graft_dtype_class(dtype),
-           (int)graft_dtype_size(dtype));
+static void write_code(graft_dtype dtype, size_t width, char code[kCodeSize]) {
+  snprintf(code, kCodeSize, "%c%zu", graft_dtype_is_raw(dtype) ? 'V' : graft_dtype_class(dtype),
+           width);
 }
 
 static bool find_dtype(const char* code, graft_dtype wanted, graft_dtype* dtype) {
-  char candidate[8];
+  char candidate[kCodeSize];
   *dtype = wanted;
-  write_code(wanted, candidate);
+  write_code(wanted, graft_dtype_size(wanted), candidate);
   if (strcmp(code, candidate) == 0) return true;
   /* ml_dtypes gives this one type a code of its own. */
   *dtype = GRAFT_F8E5M2;
   if (strcmp(code, "f1") == 0) return true;
   for (*dtype = GRAFT_BOOL; *dtype <= GRAFT_C128; ++*dtype) {
-    write_code(*dtype, candidate);
+    write_code(*dtype, graft_dtype_size(*dtype), candidate);
     if (!graft_dtype_is_raw(*dtype) && strcmp(code, candidate) == 0) return true;
   }
   return false;
+}
+
+/* The bytes in an item of NumPy's type S or U, or zero for any other code. */
+static size_t string_width(const char* code) {
+  if ((code[0] != 'S' && code[0] != 'U') || !isdigit((unsigned char)code[1])) return 0;
+  char* end;
+  const long long length = strtoll(code + 1, &end, 10);
+  if (*end != '\0' || length > INT32_MAX / 4) return 0;
+  return (size_t)length * (code[0] == 'U' ? sizeof(uint32_t) : 1);
 }
 
 static void swap_bytes(graft_bytes data, size_t width) {
@@ -125,9 +135,9 @@ static void swap_bytes(graft_bytes data, size_t width) {
   }
 }
 
-static void copy_from_fortran_order(const graft_tensor* tensor, uint8_t* to) {
-  const size_t width = graft_dtype_size(tensor->dtype);
-  const uint8_t* const end = to + graft_tensor_bytes(tensor);
+static void copy_from_fortran_order(const graft_tensor* tensor, size_t width, graft_bytes copy) {
+  uint8_t* to = copy.data;
+  const uint8_t* const end = to + copy.size;
   size_t strides[GRAFT_MAX_RANK];
   int64_t index[GRAFT_MAX_RANK] = {0};
   for (int32_t axis = 0; axis < tensor->rank; ++axis) {
@@ -179,14 +189,22 @@ bool graft_read_npy(graft_job* job, graft_bytes file, const graft_leaf* leaf,
   npy_header* header = graft_allocate(job, 1, sizeof *header);
   if (header == NULL || !take_header(job, &file, header)) return false;
   const char* code = header->descr + strspn(header->descr, "<>|=");
-  if (!find_dtype(code, leaf->dtype, &tensor->dtype)) {
-    return graft_fail(job, "%s: expected %s, got an array of NumPy type %s", leaf->path, leaf->type,
-                      header->descr);
+  size_t width = string_width(code);
+  if (width > 0) {
+    tensor->dtype = GRAFT_STRING;
+  } else if (find_dtype(code, leaf->dtype, &tensor->dtype)) {
+    width = graft_dtype_size(tensor->dtype);
+  } else {
+    return graft_fail(job, "%s: expected %s, got an array of NumPy type %s%s", leaf->path,
+                      leaf->type, header->descr,
+                      code[0] == 'O' ? ", which is a pickle; convert it with astype first" : "");
   }
   tensor->rank = header->rank;
   tensor->shape = header->shape;
   tensor->data = file.data;
-  const size_t size = graft_tensor_bytes(tensor);
+  const graft_tensor one_byte_each = {GRAFT_U8, header->rank, header->shape, NULL};
+  size_t size;
+  if (__builtin_mul_overflow(graft_tensor_bytes(&one_byte_each), width, &size)) size = SIZE_MAX;
   if (size != file.size) {
     graft_fail(job, "the file is %s: %zu bytes of data for %s",
                size > file.size ? "truncated" : "too long", file.size,
@@ -199,11 +217,16 @@ bool graft_read_npy(graft_job* job, graft_bytes file, const graft_leaf* leaf,
     file.data = graft_allocate(job, size, 1);
     if (file.data == NULL) return false;
     if (header->fortran_order) {
-      copy_from_fortran_order(tensor, file.data);
+      copy_from_fortran_order(tensor, width, file);
     } else {
       memcpy(file.data, tensor->data, size);
     }
     tensor->data = file.data;
+  }
+  if (tensor->dtype == GRAFT_STRING) {
+    if (header->descr[0] == '>' && code[0] == 'U') swap_bytes(file, sizeof(uint32_t));
+    tensor->data = graft_unpack_strings(job, file, width, code[0] == 'U');
+    return tensor->data != NULL;
   }
   if (header->descr[0] == '>') swap_bytes(file, graft_dtype_size(graft_dtype_part(tensor->dtype)));
   clear_unused_bits(file, tensor->dtype);
@@ -260,11 +283,12 @@ bool graft_read_npz_leaves(graft_job* job, graft_bytes file, const graft_tree* t
   return extra == NULL || graft_fail(job, "extra key \"%s\"", extra);
 }
 
-static bool make_npy_header(graft_job* job, const graft_tensor* tensor, graft_bytes* header) {
+static bool make_npy_header(graft_job* job, const graft_tensor* tensor, size_t width,
+                            graft_bytes* header) {
   enum { kTextStart = kMagicSize + 4 };
-  char text[128 + 24 * GRAFT_MAX_RANK], code[8];
-  write_code(tensor->dtype, code);
-  const bool has_order = code[0] != 'V' && graft_dtype_size(tensor->dtype) > 1;
+  char text[128 + 24 * GRAFT_MAX_RANK], code[kCodeSize];
+  write_code(tensor->dtype, width, code);
+  const bool has_order = code[0] != 'V' && code[0] != 'S' && width > 1;
   int length = sprintf(text, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                        has_order ? '<' : '|', code);
   for (int32_t axis = 0; axis < tensor->rank; ++axis) {
@@ -291,11 +315,17 @@ bool graft_write_npz(graft_job* job, const char* path, const graft_tree* tree,
   if (sources == NULL) return false;
   for (int32_t i = 0; i < tree->leaf_count; ++i) {
     char* name = graft_allocate(job, strlen(tree->leaves[i].path) + strlen(".npy"), 1);
-    if (name == NULL || !make_npy_header(job, &leaves[i], &sources[i].head)) return false;
+    if (name == NULL) return false;
     sprintf(name, "%s.npy", tree->leaves[i].path);
     sources[i].name = name;
     sources[i].body.data = (uint8_t*)leaves[i].data;
     sources[i].body.size = graft_tensor_bytes(&leaves[i]);
+    size_t width = graft_dtype_size(leaves[i].dtype);
+    if (leaves[i].dtype == GRAFT_STRING &&
+        !graft_pack_strings(job, &leaves[i], &sources[i].body, &width)) {
+      return graft_fail_within(job, tree->leaves[i].path);
+    }
+    if (!make_npy_header(job, &leaves[i], width, &sources[i].head)) return false;
   }
   return graft_write_zip(job, path, sources, tree->leaf_count);
 }

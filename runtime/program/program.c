@@ -13,12 +13,13 @@
 #include "runtime/program/inputs.h"
 #include "runtime/program/json.h"
 #include "runtime/program/numpy.h"
+#include "runtime/program/state_file.h"
 #include "runtime/src/message.h"
 
 enum { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
 
 static const char kUsage[] =
-    "usage: %s [--function NAME] [INPUT...] [-o OUT.npz] [options]\n"
+    "usage: %s [--function NAME] [INPUT...] [-o OUT.npz] [options] [--then ...]\n"
     "\n"
     "INPUT is one .npy for each leaf, one .npz keyed by leaf path, or JSON: a file,\n"
     "- or the text itself, as an array of arguments or an object keyed by their names.\n"
@@ -31,11 +32,19 @@ static const char kUsage[] =
     "  --bench          time the call, on seeded values if there is no INPUT\n"
     "  --runs N         how many calls --bench times; by default, a second's worth\n"
     "  --dim NAME=N     a dynamic dimension of --bench's seeded values; by default 1\n"
-    "  --weights FILE   external weights; by default, the file beside the program\n";
+    "  --weights FILE   external weights; by default, the file beside the program\n"
+    "  --then           make another call, with the variables as the last one left them\n"
+    "  --load-state F   set the variables from an .npz before the call\n"
+    "  --save-state F   write them to an .npz after it\n";
 
+/* Of one call. */
 typedef struct options {
-  const char *function, *output, *weights;
-  uint64_t threads, seed, runs;
+  /* These hold for later calls too, unless they give their own. */
+  const char *function, *weights;
+  uint64_t threads, seed;
+
+  const char *output, *load_state, *save_state;
+  uint64_t runs;
   bool help, describe, bench;
   const char **inputs, **dims;
   int input_count, dim_count;
@@ -45,7 +54,8 @@ typedef struct program {
   const graft_model* model;
   const graft_function* function;
   options options;
-  graft_job job;
+  graft_job job;       /* Its memory lasts for one call. */
+  graft_job whole_run; /* Holds the state. */
   graft_context context;
   graft_runner* runner;
 } program;
@@ -74,6 +84,8 @@ static bool parse_valued_option(graft_job* job, const char* word, const char* va
   if (is_option(word, "--function")) text = &to->function;
   if (is_option(word, "-o") || is_option(word, "--output")) text = &to->output;
   if (is_option(word, "--weights")) text = &to->weights;
+  if (is_option(word, "--load-state")) text = &to->load_state;
+  if (is_option(word, "--save-state")) text = &to->save_state;
   if (is_option(word, "--dim")) text = &to->dims[to->dim_count++];
   if (text != NULL) {
     *text = value;
@@ -88,12 +100,17 @@ static bool parse_valued_option(graft_job* job, const char* word, const char* va
   return graft_fail(job, "unknown option %s", word);
 }
 
-static bool parse_options(graft_job* job, int argc, const char* const* argv, options* to) {
+/* Reads the words after argv[*end], and moves that on to the next --then, or to argc. */
+static bool parse_options(graft_job* job, int argc, const char* const* argv, int* end,
+                          options* to) {
+  const options carried = {to->function, to->weights, to->threads, to->seed};
+  *to = carried;
   to->inputs = graft_allocate(job, argc, sizeof(char*));
   to->dims = graft_allocate(job, argc, sizeof(char*));
   if (to->inputs == NULL || to->dims == NULL) return false;
   bool only_inputs = false;
-  for (int i = 1; i < argc; ++i) {
+  int i = *end + 1;
+  for (; i < argc && (only_inputs || strcmp(argv[i], "--then") != 0); ++i) {
     const char* word = argv[i];
     if (only_inputs || word[0] != '-' || word[1] == '\0') {
       to->inputs[to->input_count++] = word;
@@ -111,6 +128,7 @@ static bool parse_options(graft_job* job, int argc, const char* const* argv, opt
       if (!parse_valued_option(job, word, value, to)) return false;
     }
   }
+  *end = i;
   if (to->dim_count > 0 && (!to->bench || to->input_count > 0)) {
     return graft_fail(
         job, "--dim is for --bench without INPUT; otherwise the inputs give the dimensions");
@@ -173,6 +191,7 @@ static bool open_weights(program* self) {
   if (name == NULL) {
     return path == NULL || graft_fail(&self->job, "--weights: this program holds its own weights");
   }
+  graft_weights_close(&self->context);
   char beside[2 * PATH_MAX] = {0};
   if (path == NULL) {
     /* Try the program's own name first, in case both files were renamed. */
@@ -189,7 +208,22 @@ static bool open_weights(program* self) {
 }
 
 static bool call(program* self) {
-  return graft_runner_run(self->runner, &self->context, &self->job.error) == GRAFT_OK;
+  for (;;) {
+    const graft_status status = graft_runner_run(self->runner, &self->context, &self->job.error);
+    if (status != GRAFT_STATE_TOO_SMALL) return status == GRAFT_OK;
+    if (!graft_grow_state(&self->whole_run, &self->context)) {
+      return graft_fail(&self->job, "out of memory");
+    }
+  }
+}
+
+/* `transfer` is graft_load_state or graft_save_state. */
+static bool use_state_file(program* self, const char* path,
+                           bool (*transfer)(graft_job*, const graft_state*, graft_context*,
+                                            const char*)) {
+  if (path == NULL) return true;
+  return transfer(&self->whole_run, graft_find_state(self->model), &self->context, path) ||
+         graft_fail(&self->job, "%s", self->whole_run.error.text);
 }
 
 static double milliseconds(void) {
@@ -248,44 +282,89 @@ static bool run_function(program* self, const int64_t* dims) {
       return graft_fail(job, "cannot start %d threads", (int)given->threads);
     }
   }
+  if (!use_state_file(self, given->load_state, graft_load_state)) return false;
   if (!(given->bench ? bench(self) : call(self))) return false;
 
   const graft_tensor* results = graft_runner_results(self->runner);
-  if (given->output != NULL) return graft_write_npz(job, given->output, function->result, results);
-  if (!given->bench) graft_write_json(stdout, function->result, results);
-  return true;
+  if (given->output != NULL) {
+    if (!graft_write_npz(job, given->output, function->result, results)) return false;
+  } else if (!given->bench) {
+    graft_write_json(stdout, function->result, results);
+  }
+  return use_state_file(self, given->save_state, graft_save_state);
 }
 
-static int run_program(program* self, const char* name, int argc, const char* const* argv) {
+static void describe(const program* self) {
+  for (int32_t i = 0; i < self->model->function_count; ++i) {
+    const graft_function* function = self->model->functions[i];
+    if (self->options.function != NULL && function != self->function) continue;
+    graft_describe_function(stdout, function);
+  }
+  graft_describe_state(stdout, graft_find_state(self->model));
+}
+
+/* Finds the function, and the mistakes that need no file to be read. */
+static bool check_usage(program* self) {
   const options* given = &self->options;
-  if (!parse_options(&self->job, argc, argv, &self->options)) return kBadUsage;
+  if (given->help || (given->describe && given->function == NULL)) return true;
+  if (!choose_function(self)) return false;
+  if ((given->load_state || given->save_state) && graft_find_state(self->model) == NULL) {
+    return graft_fail(&self->job, "there is no state: this program assigns no variables");
+  }
+  const graft_tree* arguments = self->function->arguments;
+  if (given->describe || given->bench || given->input_count > 0 || arguments->leaf_count == 0) {
+    return true;
+  }
+  return graft_fail(&self->job, "no INPUT for %s: %s%s", arguments->leaves[0].path,
+                    arguments->leaves[0].type,
+                    arguments->leaf_count > 1 ? " and the other leaves" : "");
+}
+
+static int run_call(program* self, const char* name) {
+  const options* given = &self->options;
   if (given->help) {
     printf(kUsage, name);
     return kSuccess;
   }
-  if (given->describe && given->function == NULL) {
-    for (int32_t i = 0; i < self->model->function_count; ++i) {
-      graft_describe_function(stdout, self->model->functions[i]);
-    }
-    return kSuccess;
-  }
-  if (!choose_function(self)) return kBadUsage;
   if (given->describe) {
-    graft_describe_function(stdout, self->function);
+    describe(self);
     return kSuccess;
   }
-
-  const graft_tree* arguments = self->function->arguments;
   const int64_t* dims = NULL;
   if (given->input_count == 0 && given->bench) {
     dims = choose_dims(self);
     if (dims == NULL) return kBadUsage;
-  } else if (given->input_count == 0 && arguments->leaf_count > 0) {
-    graft_fail(&self->job, "no INPUT for %s: %s%s", arguments->leaves[0].path,
-               arguments->leaves[0].type, arguments->leaf_count > 1 ? " and the other leaves" : "");
-    return kBadUsage;
   }
   return run_function(self, dims) ? kSuccess : kFailure;
+}
+
+static void end_call(program* self) {
+  graft_runner_destroy(self->runner);
+  self->runner = NULL;
+  graft_pool_destroy(self->context.pool);
+  self->context.pool = NULL;
+  graft_job_finish(&self->job);
+}
+
+/* Goes through the command line twice, so that bad usage stops it before the first call. */
+static int run_program(program* self, const char* name, int argc, const char* const* argv) {
+  for (int pass = 0; pass < 2; ++pass) {
+    memset(&self->options, 0, sizeof self->options);
+    for (int end = 0, number = 1; number == 1 || end < argc; ++number) {
+      int status = kBadUsage;
+      const bool parsed = parse_options(&self->job, argc, argv, &end, &self->options);
+      if (parsed && check_usage(self)) status = pass == 0 ? kSuccess : run_call(self, name);
+      end_call(self);
+      if (status == kSuccess) continue;
+      if (number > 1 || (parsed && end < argc)) {
+        char where[24];
+        snprintf(where, sizeof where, "call %d", number);
+        graft_fail_within(&self->job, where);
+      }
+      return status;
+    }
+  }
+  return kSuccess;
 }
 
 int graft_program_main(const graft_model* model, int argc, const char* const* argv) {
@@ -302,9 +381,7 @@ int graft_program_main(const graft_model* model, int argc, const char* const* ar
   if (status != kSuccess) fprintf(stderr, "%s: %s\n", name, self.job.error.text);
   if (status == kBadUsage)
     fprintf(stderr, "--help lists the options, and --describe the inputs.\n");
-  graft_runner_destroy(self.runner);
-  graft_pool_destroy(self.context.pool);
   graft_weights_close(&self.context);
-  graft_job_finish(&self.job);
+  graft_job_finish(&self.whole_run);
   return status;
 }

@@ -3,6 +3,7 @@
 #ifndef GRAFT_RUNTIME_HPP_
 #define GRAFT_RUNTIME_HPP_
 
+#include <algorithm>
 #include <complex>
 #include <cstddef>
 #include <memory>
@@ -10,6 +11,7 @@
 #include <ranges>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -30,6 +32,8 @@ template <typename T>
 constexpr graft_dtype DTypeOf() {
   if constexpr (std::is_same_v<T, bool>) {
     return GRAFT_BOOL;
+  } else if constexpr (std::is_same_v<T, graft_string>) {
+    return GRAFT_STRING;
   } else if constexpr (std::is_integral_v<T>) {
     constexpr int kStep = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
     return static_cast<graft_dtype>((std::is_signed_v<T> ? GRAFT_I8 : GRAFT_U8) + kStep);
@@ -41,6 +45,10 @@ constexpr graft_dtype DTypeOf() {
     return sizeof(T) == 8 ? GRAFT_C64 : GRAFT_C128;
   }
 }
+
+// Neither of these copies the bytes.
+inline graft_string String(std::string_view text) { return {text.data(), text.size()}; }
+inline std::string_view View(graft_string string) { return {string.data, string.size}; }
 
 inline std::span<const graft_leaf> Leaves(const graft_tree& tree) {
   return {tree.leaves, static_cast<size_t>(tree.leaf_count)};
@@ -136,7 +144,7 @@ class Pool {
   std::unique_ptr<graft_pool, void (*)(graft_pool*)> pool_;
 };
 
-// A graft_context that owns its workspace and its mapping of external weights.
+// A graft_context that owns its workspace, its state and its mapping of external weights.
 class Context {
  public:
   Context() = default;
@@ -156,6 +164,44 @@ class Context {
     context_.workspace_size = size;
   }
 
+  // Keeps the variables' values. A runner and the accessors below call this as needed.
+  void ReserveState(size_t size) {
+    if (size <= context_.state_size) return;
+    size = std::max(size, 2 * context_.state_size);
+    std::unique_ptr<std::byte[]> grown(new std::byte[size]());
+    std::copy_n(static_cast<std::byte*>(context_.state), context_.state_size, grown.get());
+    // The arguments of a call that is being retried may point into the old state.
+    states_.push_back(std::move(grown));
+    context_.state = states_.back().get();
+    context_.state_size = size;
+  }
+
+  // Repeats `call`, which returns a graft_status, for as long as the state has to grow.
+  template <typename Call>
+  graft_status WithRoomForState(Call call) {
+    graft_status code = call();
+    for (; code == GRAFT_STATE_TOO_SMALL; code = call()) ReserveState(context_.state_needed);
+    return code;
+  }
+
+  Status ResetState(const graft_model& model) {
+    return Explain(WithRoomForState([&] { return graft_state_reset(&model, &context_); }));
+  }
+
+  template <typename T, size_t kExtent>
+  Status ReadVariable(const graft_model& model, const char* name, std::span<T, kExtent> elements) {
+    return Explain(WithRoomForState([&] {
+      return graft_state_read(&model, &context_, name, elements.data(), elements.size_bytes());
+    }));
+  }
+
+  template <typename T, size_t kExtent>
+  Status WriteVariable(const graft_model& model, const char* name, std::span<T, kExtent> elements) {
+    return Explain(WithRoomForState([&] {
+      return graft_state_write(&model, &context_, name, elements.data(), elements.size_bytes());
+    }));
+  }
+
   Status OpenWeights(const graft_model& model, const std::string& path) {
     graft_weights_close(&mapping_);
     const graft_status code = graft_weights_open(&model, path.c_str(), &mapping_);
@@ -173,6 +219,7 @@ class Context {
   graft_context context_ = {};
   graft_context mapping_ = {};
   std::unique_ptr<std::byte[]> workspace_;
+  std::vector<std::unique_ptr<std::byte[]>> states_;  // Each at least twice the one before.
 };
 
 // Calls a function of any model, and owns the results until its next call.
@@ -191,7 +238,12 @@ class Runner {
     }
     graft_message message = {};
     graft_status code = graft_runner_bind(runner_.get(), leaves.data(), &message);
-    if (code == GRAFT_OK) code = graft_runner_run(runner_.get(), context.get(), &message);
+    if (code == GRAFT_OK) {
+      code = context.WithRoomForState([&] {
+        message.text[0] = '\0';
+        return graft_runner_run(runner_.get(), context.get(), &message);
+      });
+    }
     has_results_ = code == GRAFT_OK;
     return {code, message.text};
   }
