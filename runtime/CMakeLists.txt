@@ -47,4 +47,5 @@ target_compile_options(graft_program PRIVATE -fno-asynchronous-unwind-tables)
 
 set_source_files_properties(src/pool.c PROPERTIES COMPILE_OPTIONS -O2)
 
+add_subdirectory(cross)
 add_subdirectory(gpu)

@@ -1,5 +1,6 @@
 graft_library(graft_emit
   SOURCES
+    adapters.cc
     c_interface.cc
     descriptor.cc
     embedded.cc
@@ -9,9 +10,10 @@ graft_library(graft_emit
     linker.cc
     objects.cc
     staging.cc
+    wasm.cc
     weights.cc
   PUBLIC graft_codegen graft_ir graft_runtime
-  PRIVATE graft_llvm graft_object_file)
+  PRIVATE graft_llvm graft_object_file graft_passes)
 
 find_program(GRAFT_LINKER NAMES ld.lld ld.lld-19 HINTS "${LLVM_TOOLS_BINARY_DIR}" REQUIRED
   DOC "The LLD that graft runs; where it is missing at run time, graft searches PATH")
@@ -20,10 +22,15 @@ set_source_files_properties(linker.cc PROPERTIES COMPILE_DEFINITIONS GRAFT_LINKE
 set(core_header "${PROJECT_SOURCE_DIR}/runtime/include/graft/core.h")
 set(runtime_archive "${CMAKE_ARCHIVE_OUTPUT_DIRECTORY}/libgraft_runtime.a")
 set(program_archive "${CMAKE_ARCHIVE_OUTPUT_DIRECTORY}/libgraft_program.a")
-add_dependencies(graft_emit graft_program graft_runtime)
+set(wasm_loader "${PROJECT_SOURCE_DIR}/runtime/wasm/loader.mjs")
+get_target_property(cross_files graft_cross_runtime FILES)
+get_target_property(cross_folder graft_cross_runtime FOLDER_OF_FILES)
+add_dependencies(graft_emit graft_cross_runtime graft_program graft_runtime)
 set_property(SOURCE embedded.cc PROPERTY OBJECT_DEPENDS
-  "${core_header}" "${runtime_archive}" "${program_archive}")
+  "${core_header}" "${runtime_archive}" "${program_archive}" "${wasm_loader}" ${cross_files})
 set_property(SOURCE embedded.cc PROPERTY COMPILE_DEFINITIONS
+  GRAFT_CROSS_FOLDER="${cross_folder}"
+  GRAFT_WASM_LOADER="${wasm_loader}"
   GRAFT_CORE_HEADER="${core_header}"
   GRAFT_RUNTIME_ARCHIVE="${runtime_archive}"
   GRAFT_PROGRAM_ARCHIVE="${program_archive}")

@@ -4,10 +4,13 @@
 
 #include "absl/strings/ascii.h"
 #include "compiler/codegen/object_file.h"
+#include "compiler/emit/adapters.h"
+#include "compiler/emit/embedded.h"
 #include "compiler/emit/entry_points.h"
 #include "compiler/emit/header.h"
 #include "compiler/emit/linker.h"
 #include "compiler/emit/objects.h"
+#include "compiler/emit/wasm.h"
 #include "compiler/emit/weights.h"
 #include "compiler/support/status_macros.h"
 
@@ -16,25 +19,28 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum class OutputKind : uint8_t { kObject, kArchive, kSharedLibrary, kExecutable };
+enum class OutputKind : uint8_t { kObject, kArchive, kSharedLibrary, kExecutable, kWasmModule };
 
 OutputKind KindOf(const std::string& output) {
   const std::string suffix = absl::AsciiStrToLower(fs::path(output).extension().string());
   if (suffix == ".o") return OutputKind::kObject;
   if (suffix == ".a") return OutputKind::kArchive;
+  if (suffix == ".wasm") return OutputKind::kWasmModule;
   return suffix == ".so" ? OutputKind::kSharedLibrary : OutputKind::kExecutable;
 }
 
 LinkKind LastLink(const EmitOptions& options) {
   const OutputKind kind = KindOf(options.output);
-  if (kind == OutputKind::kExecutable) {
+  if (kind == OutputKind::kExecutable || kind == OutputKind::kWasmModule) {
     return options.link_statically ? LinkKind::kStaticExecutable : LinkKind::kExecutable;
   }
   return kind == OutputKind::kSharedLibrary ? LinkKind::kSharedLibrary : LinkKind::kRelocatable;
 }
 
-std::string HeaderPath(const std::string& output) {
-  return fs::path(output).replace_extension(".h");
+// A library's header, or a module's loader.
+std::string CompanionPath(const std::string& output) {
+  return fs::path(output).replace_extension(KindOf(output) == OutputKind::kWasmModule ? ".mjs"
+                                                                                      : ".h");
 }
 
 std::string WeightsPath(const std::string& output) {
@@ -43,6 +49,8 @@ std::string WeightsPath(const std::string& output) {
 }
 
 std::string PrefixFor(const EmitOptions& options) {
+  // A module's runtime knows its descriptor by this name, which nothing outside can see.
+  if (KindOf(options.output) == OutputKind::kWasmModule) return "model";
   if (!options.name.empty()) return SymbolPrefix(options.name);
   // An executable exports nothing, so its bytes need not depend on its name.
   if (IsExecutableName(options.output)) return "model";
@@ -67,13 +75,16 @@ class Packager {
       : code_(code), target_(target), options_(options), staging_(staging) {}
 
   // The output itself comes last, so that build tools see its companions first.
-  absl::StatusOr<std::vector<Staging::Move>> Build(const Module& module) const {
+  absl::StatusOr<std::vector<Staging::Move>> Build(const Module& module) {
     const OutputKind kind = KindOf(options_.output);
     GRAFT_ASSIGN_OR_RETURN(const Descriptors descriptors, DescribeExports(module));
     CInterface interface = PlanInterface(PrefixFor(options_), descriptors, code_.functions);
+    GRAFT_RETURN_IF_ERROR(PlanAdapters(module, code_, interface));
+    if (is_wasm()) GRAFT_RETURN_IF_ERROR(CheckFitsWasm(code_, options_.external_weights));
     EntryOptions entry = {.is_executable = kind == OutputKind::kExecutable,
-                          .weights_section = WeightsSection(code_),
+                          .weights_section = is_wasm() ? "" : WeightsSection(code_),
                           .weights = {.size = static_cast<uint64_t>(code_.weights_size)}};
+    entry.pointer_bytes = target_.pointer_bytes();
     std::vector<Staging::Move> moves;
     if (options_.external_weights) {
       moves.push_back({staging_.Path("weights"), WeightsPath(options_.output)});
@@ -88,22 +99,34 @@ class Packager {
       GRAFT_ASSIGN_OR_RETURN(objects.emplace_back(), staging_.Write(name, object));
     }
 
+    if (is_wasm() && !options_.external_weights) {
+      GRAFT_RETURN_IF_ERROR(
+          WriteWasmWeights(objects.emplace_back(staging_.Path("weights.o")), code_));
+    }
+    GRAFT_ASSIGN_OR_RETURN(objects.emplace_back(), kind == OutputKind::kExecutable
+                                                       ? WriteModelObject(entry_object)
+                                                       : staging_.Write("entry.o", entry_object));
+
     std::string output = staging_.Path("output");
-    if (kind == OutputKind::kExecutable) {
-      GRAFT_ASSIGN_OR_RETURN(objects.emplace_back(), WriteModelObject(entry_object));
-      GRAFT_RETURN_IF_ERROR(Link(LastLink(options_), objects, output, staging_));
+    if (kind == OutputKind::kExecutable || kind == OutputKind::kWasmModule) {
+      GRAFT_RETURN_IF_ERROR(Link(LastLink(options_), target_.arch, objects, output, staging_));
     } else {
-      GRAFT_ASSIGN_OR_RETURN(objects.emplace_back(), staging_.Write("entry.o", entry_object));
       GRAFT_ASSIGN_OR_RETURN(output, BuildLibrary(objects, interface));
-      GRAFT_ASSIGN_OR_RETURN(const std::string header,
-                             staging_.Write("header", GenerateHeader(interface)));
-      moves.push_back({header, HeaderPath(options_.output)});
+    }
+    if (kind != OutputKind::kExecutable) {
+      const std::string text = kind == OutputKind::kWasmModule
+                                   ? GenerateLoader(fs::path(options_.output).filename())
+                                   : GenerateHeader(interface);
+      GRAFT_ASSIGN_OR_RETURN(const std::string companion, staging_.Write("companion", text));
+      moves.push_back({companion, CompanionPath(options_.output)});
     }
     moves.push_back({output, options_.output});
     return moves;
   }
 
  private:
+  bool is_wasm() const { return target_.arch == Target::Arch::kWasm32; }
+
   // Weights join an object last, so that no other step has to copy them.
   absl::StatusOr<std::string> WriteModelObject(const std::string& object) const {
     if (options_.external_weights) return staging_.Write("model.o", object);
@@ -111,23 +134,34 @@ class Packager {
     return staging_.Path("model.o");
   }
 
-  absl::StatusOr<std::string> BuildLibrary(const std::vector<std::string>& objects,
+  // One object with the weights, whose only global symbols are those of the header.
+  absl::StatusOr<std::string> MergeObjects(const std::vector<std::string>& objects,
                                            const CInterface& interface) const {
-    const std::string merged = staging_.Path("merged.o"), library = staging_.Path("library");
-    GRAFT_RETURN_IF_ERROR(Link(LinkKind::kRelocatable, objects, merged, staging_));
+    const std::string merged = staging_.Path(is_wasm() ? "model.o" : "merged.o");
+    GRAFT_RETURN_IF_ERROR(Link(LinkKind::kRelocatable, target_.arch, objects, merged, staging_));
+    if (is_wasm()) {
+      GRAFT_RETURN_IF_ERROR(LocalizeWasmSymbols(merged, PublicSymbols(interface)));
+      return merged;
+    }
     GRAFT_ASSIGN_OR_RETURN(const std::string hidden,
                            LocalizeSymbols(merged, PublicSymbols(interface)));
-    GRAFT_ASSIGN_OR_RETURN(const std::string object, WriteModelObject(hidden));
+    return WriteModelObject(hidden);
+  }
+
+  absl::StatusOr<std::string> BuildLibrary(const std::vector<std::string>& objects,
+                                           const CInterface& interface) const {
+    GRAFT_ASSIGN_OR_RETURN(const std::string object, MergeObjects(objects, interface));
     const OutputKind kind = KindOf(options_.output);
     if (kind == OutputKind::kObject) return object;
+    const std::string library = staging_.Path("library");
     GRAFT_RETURN_IF_ERROR(kind == OutputKind::kArchive
-                              ? WriteLibrary(library, object)
-                              : Link(LinkKind::kSharedLibrary, {object}, library, staging_,
-                                     fs::path(options_.output).filename()));
+                              ? WriteLibrary(library, object, target_.arch)
+                              : Link(LinkKind::kSharedLibrary, target_.arch, {object}, library,
+                                     staging_, fs::path(options_.output).filename()));
     return library;
   }
 
-  const CompiledCode& code_;
+  CompiledCode code_;  // A copy, whose weights grow by the initial values of variables.
   const Target& target_;
   const EmitOptions& options_;
   const Staging& staging_;
@@ -141,7 +175,7 @@ bool IsExecutableName(const std::string& output) {
 
 std::vector<std::string> OutputFiles(const EmitOptions& options) {
   std::vector<std::string> files = {options.output};
-  if (!IsExecutableName(options.output)) files.push_back(HeaderPath(options.output));
+  if (!IsExecutableName(options.output)) files.push_back(CompanionPath(options.output));
   if (options.external_weights) files.push_back(WeightsPath(options.output));
   return files;
 }
@@ -151,13 +185,21 @@ absl::Status CheckEmitOptions(const EmitOptions& options, const Target& target) 
   if (options.link_statically && target.gpu != Target::Gpu::kNone) {
     return Unsupported("--static: a static executable cannot load the GPU's driver");
   }
-  if (target.arch != kHostArch && KindOf(options.output) != OutputKind::kObject) {
-    return Unsupported("code for ", target.name,
-                       " can only be written as an object here, since Graft carries its runtime "
-                       "only for this machine; compile to x.o, and build runtime/src with your "
-                       "cross compiler");
+  const OutputKind kind = KindOf(options.output);
+  if (target.arch != Target::Arch::kWasm32) {
+    if (kind == OutputKind::kWasmModule) {
+      return Unsupported(options.output, ": a .wasm module needs --target wasm32");
+    }
+  } else if (kind == OutputKind::kExecutable || kind == OutputKind::kSharedLibrary) {
+    return Unsupported(options.output,
+                       ": wasm32 has no executables or shared libraries; write x.wasm, which comes "
+                       "with a JavaScript loader, or x.a or x.o");
   }
-  return CheckCanLink(LastLink(options));
+  if (kind != OutputKind::kObject && RuntimeArchive(target.arch).empty()) {
+    return Unsupported("this build of Graft has no runtime for ", target.name,
+                       "; compile to x.o, and build runtime/src with your cross compiler");
+  }
+  return CheckCanLink(LastLink(options), target.arch);
 }
 
 absl::Status Emit(const Module& module, const CompiledCode& code, const Target& target,

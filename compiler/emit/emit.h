@@ -12,7 +12,7 @@
 namespace graft {
 
 struct EmitOptions {
-  // Its suffix says what to write: .o, .a, .so, or else an executable.
+  // Its suffix says what to write: .o, .a, .so, .wasm, or else an executable.
   std::string output;
   // What the prefix of symbols is made from. Empty means the output's stem.
   std::string name;
@@ -26,6 +26,7 @@ bool IsExecutableName(const std::string& output);
 std::vector<std::string> OutputFiles(const EmitOptions& options);
 
 // Whether the options can work for `target`, which is worth knowing before a long compile.
+// With no output, the executable must run on this machine.
 absl::Status CheckEmitOptions(const EmitOptions& options, const Target& target);
 
 // Packages the code that GenerateCode made of `module`. On failure, no file changes.

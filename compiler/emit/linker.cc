@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_split.h"
 #include "compiler/emit/embedded.h"
+#include "compiler/emit/wasm.h"
 #include "compiler/support/status_macros.h"
 #include "llvm-c/Core.h"
 
@@ -17,10 +18,9 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-constexpr bool kIsX86 = kHostArch == Target::Arch::kX86_64;
-constexpr const char* kMachine = kIsX86 ? "x86_64" : "aarch64";
-constexpr const char* kDynamicLinker =
-    kIsX86 ? "/lib64/ld-linux-x86-64.so.2" : "/lib/ld-linux-aarch64.so.1";
+using Arch = Target::Arch;
+
+const char* MachineOf(Arch arch) { return arch == Arch::kX86_64 ? "x86_64" : "aarch64"; }
 
 bool Exists(const std::string& path) { return access(path.c_str(), R_OK) == 0; }
 
@@ -47,19 +47,25 @@ absl::StatusOr<std::string> FindLinker() {
   return absl::NotFoundError("cannot find ld.lld on PATH; install LLD 19 (Debian's lld-19)");
 }
 
-absl::StatusOr<std::string> FindLibcFolder(const std::string& file) {
-  for (const std::string& folder :
-       Words{absl::StrCat("/usr/lib/", kMachine, "-linux-gnu"), "/usr/lib64", "/usr/lib"}) {
+absl::StatusOr<std::string> FindLibcFolder(const std::string& file, Arch arch) {
+  const std::string system = absl::StrCat(MachineOf(arch), "-linux-gnu");
+  const bool is_host = arch == kHostArch;
+  Words folders = {"/usr/lib/" + system};
+  Append(folders, is_host ? Words{"/usr/lib64", "/usr/lib"} : Words{"/usr/" + system + "/lib"});
+  for (const std::string& folder : folders) {
     if (Exists(folder + "/crti.o") && Exists(absl::StrCat(folder, "/", file))) return folder;
   }
-  return absl::NotFoundError(absl::StrCat("cannot find the C library's ", file,
-                                          "; install its development files (Debian's libc6-dev)"));
+  return absl::NotFoundError(absl::StrCat(
+      "cannot find the C library's ", file,
+      is_host ? "; install its development files (Debian's libc6-dev)"
+              : " for AArch64; leave out --static, or install Debian's libc6-dev-arm64-cross"));
 }
 
 // Where libgcc.a is, or else empty. Code may need its helpers for narrow floats.
-std::string FindGccFolder() {
+std::string FindGccFolder(Arch arch) {
   glob_t found;
-  const std::string pattern = absl::StrCat("/usr/lib/gcc/", kMachine, "-*linux*/*/libgcc.a");
+  const std::string pattern = absl::StrCat("/usr/lib/gcc", arch == kHostArch ? "/" : "*/",
+                                           MachineOf(arch), "-*linux*/*/libgcc.a");
   if (glob(pattern.c_str(), 0, nullptr, &found) != 0) return "";
   std::string newest;
   for (size_t i = 0; i < found.gl_pathc; ++i) {
@@ -72,31 +78,68 @@ std::string FindGccFolder() {
 // The words of a command line that go before the inputs, and after them.
 struct Frame {
   Words before, after;
+  // Small files that the link needs. Each one's path follows `after`, behind its flag.
+  struct File {
+    std::string flag, name, contents;
+  };
+  std::vector<File> files;
 };
 
-absl::StatusOr<Frame> FrameFor(LinkKind kind) {
-  GRAFT_ASSIGN_OR_RETURN(const std::string linker, FindLinker());
-  // A group that survived would be merged with another model's group of the same name.
-  if (kind == LinkKind::kRelocatable) return Frame{{linker, "-r", "--force-group-allocation"}, {}};
-
-  const bool is_static = kind == LinkKind::kStaticExecutable;
-  GRAFT_ASSIGN_OR_RETURN(const std::string libc, FindLibcFolder(is_static ? "libc.a" : "libc.so"));
-  const std::string gcc = FindGccFolder();
-  Frame frame = {{linker, "--gc-sections", "--eh-frame-hdr", "--hash-style=gnu", "-z", "now"},
-                 {"-L" + libc, "--as-needed", "-lc", "-lm"}};
-  for (const char* name : {"pthread", "dl"}) {
-    const std::string stem = absl::StrCat(libc, "/lib", name);
-    if (Exists(stem + ".so") || Exists(stem + ".a"))
-      frame.after.push_back(absl::StrCat("-l", name));
-  }
-  if (!gcc.empty()) frame.after.push_back(gcc + "/libgcc.a");
-  if (kind == LinkKind::kSharedLibrary) {
-    Append(frame.before, {"-shared", "-z", "defs"});
+Frame WasmFrame(LinkKind kind, const std::string& linker) {
+  Frame frame = {{linker, "-flavor", "wasm"}};
+  if (kind == LinkKind::kRelocatable) {
+    frame.before.emplace_back("-r");
     return frame;
   }
+  // With the stack first, an overflow traps instead of spoiling the weights. A call whose types
+  // do not match is only a warning otherwise.
+  Append(frame.before, {"--no-entry", "--strip-all", "--stack-first", "-z", "stack-size=8388608",
+                        "--fatal-warnings", "--undefined=graft_js_model"});
+  frame.files.push_back({"--allow-undefined-file=", "imports", LoaderImports()});
+  return frame;
+}
+
+// Adds the C library, as stubs that Graft carries. The program's archive has the start-up code.
+Frame WithStubs(Frame frame) {
+  for (const std::string_view stub : ArmStubLibraries()) {
+    frame.files.push_back({"", absl::StrCat("stub", frame.files.size(), ".so"), std::string(stub)});
+  }
+  return frame;
+}
+
+absl::StatusOr<Frame> FrameFor(LinkKind kind, Arch arch) {
+  GRAFT_ASSIGN_OR_RETURN(const std::string linker, FindLinker());
+  if (arch == Arch::kWasm32) return WasmFrame(kind, linker);
+  // A group that survived would be merged with another model's group of the same name.
+  if (kind == LinkKind::kRelocatable) return Frame{{linker, "-r", "--force-group-allocation"}};
+
+  Frame frame = {{linker, "--gc-sections", "--eh-frame-hdr", "--hash-style=gnu", "-z", "now"}};
+  if (kind == LinkKind::kSharedLibrary) Append(frame.before, {"-shared", "-z", "defs"});
+  if (kind == LinkKind::kExecutable) {
+    Append(frame.before,
+           {"-pie", "--dynamic-linker",
+            arch == Arch::kX86_64 ? "/lib64/ld-linux-x86-64.so.2" : "/lib/ld-linux-aarch64.so.1"});
+  }
+  const bool is_static = kind == LinkKind::kStaticExecutable;
+  if (arch != kHostArch && !is_static) return WithStubs(std::move(frame));
+
+  GRAFT_ASSIGN_OR_RETURN(const std::string libc,
+                         FindLibcFolder(is_static ? "libc.a" : "libc.so", arch));
+  const std::string gcc = FindGccFolder(arch);
+  frame.after = {"-L" + libc, "--as-needed", "-lc", "-lm"};
+  for (const char* name : {"pthread", "dl"}) {
+    const std::string stem = absl::StrCat(libc, "/lib", name);
+    if (Exists(stem + ".so") || Exists(stem + ".a")) {
+      frame.after.push_back(absl::StrCat("-l", name));
+    }
+  }
+  if (!gcc.empty()) frame.after.push_back(gcc + "/libgcc.a");
+  if (kind == LinkKind::kSharedLibrary) return frame;
   if (is_static) {
     if (gcc.empty()) {
-      return absl::NotFoundError("--static needs libgcc.a; install Debian's libgcc-12-dev");
+      return absl::NotFoundError(
+          absl::StrCat("--static needs libgcc.a; install Debian's libgcc-12-dev",
+                       arch == kHostArch ? "" : "-arm64-cross"));
     }
     // The C library's code reaches only low addresses, so large weights go above it, and above
     // `_end`. The library would allocate from what is left of that symbol's page.
@@ -105,8 +148,7 @@ absl::StatusOr<Frame> FrameFor(LinkKind kind) {
     Append(frame.before, {"-static", libc + "/crt1.o", libc + "/crti.o", gcc + "/crtbeginT.o"});
     Append(frame.after, {gcc + "/libgcc_eh.a", gcc + "/crtend.o"});
   } else {
-    Append(frame.before,
-           {"-pie", "--dynamic-linker", kDynamicLinker, libc + "/Scrt1.o", libc + "/crti.o"});
+    Append(frame.before, {libc + "/Scrt1.o", libc + "/crti.o"});
   }
   frame.after.push_back(libc + "/crtn.o");
   return frame;
@@ -114,11 +156,11 @@ absl::StatusOr<Frame> FrameFor(LinkKind kind) {
 
 }  // namespace
 
-absl::Status CheckCanLink(LinkKind kind) { return FrameFor(kind).status(); }
+absl::Status CheckCanLink(LinkKind kind, Arch arch) { return FrameFor(kind, arch).status(); }
 
-absl::Status Link(LinkKind kind, const std::vector<std::string>& objects, const std::string& output,
-                  const Staging& staging, const std::string& soname) {
-  GRAFT_ASSIGN_OR_RETURN(Frame frame, FrameFor(kind));
+absl::Status Link(LinkKind kind, Arch arch, const std::vector<std::string>& objects,
+                  const std::string& output, const Staging& staging, const std::string& soname) {
+  GRAFT_ASSIGN_OR_RETURN(Frame frame, FrameFor(kind, arch));
   Words command = std::move(frame.before);
   // Thousands of kernels would overflow a command line. The linker runs without a
   // shell, but reads this file with a shell's escapes.
@@ -130,16 +172,21 @@ absl::Status Link(LinkKind kind, const std::vector<std::string>& objects, const 
   GRAFT_ASSIGN_OR_RETURN(const std::string list_path, staging.Write("objects", list));
   Append(command, {"-o", output, "@" + list_path});
   if (kind != LinkKind::kRelocatable) {
-    GRAFT_ASSIGN_OR_RETURN(const std::string runtime, staging.Write("runtime.a", RuntimeArchive()));
+    GRAFT_ASSIGN_OR_RETURN(const std::string runtime,
+                           staging.Write("runtime.a", RuntimeArchive(arch)));
     if (kind == LinkKind::kSharedLibrary) {
       Append(command, {"--soname=" + soname, "--whole-archive", runtime, "--no-whole-archive"});
     } else {
       GRAFT_ASSIGN_OR_RETURN(const std::string program,
-                             staging.Write("program.a", ProgramArchive()));
+                             staging.Write("program.a", ProgramArchive(arch)));
       Append(command, {program, runtime});
     }
   }
   Append(command, frame.after);
+  for (const Frame::File& file : frame.files) {
+    GRAFT_ASSIGN_OR_RETURN(const std::string path, staging.Write(file.name, file.contents));
+    command.push_back(file.flag + path);
+  }
   return staging.Run(command);
 }
 

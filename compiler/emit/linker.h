@@ -11,13 +11,14 @@
 
 namespace graft {
 
-// All but the first are for the host, and take in the runtime.
+// All but the first take in the runtime. For wasm32, an executable is a standalone module.
 enum class LinkKind : uint8_t { kRelocatable, kSharedLibrary, kExecutable, kStaticExecutable };
 
 // Whether the linker, and the system's files that `kind` needs, are there.
-absl::Status CheckCanLink(LinkKind kind);
+absl::Status CheckCanLink(LinkKind kind, Target::Arch arch);
 
-absl::Status Link(LinkKind kind, const std::vector<std::string>& objects, const std::string& output,
-                  const Staging& staging, const std::string& soname = "");
+absl::Status Link(LinkKind kind, Target::Arch arch, const std::vector<std::string>& objects,
+                  const std::string& output, const Staging& staging,
+                  const std::string& soname = "");
 
 }  // namespace graft

@@ -44,14 +44,16 @@ absl::StatusOr<std::string> LocalizeSymbols(const std::string& path,
   return output;
 }
 
-absl::Status WriteLibrary(const std::string& path, const std::string& object_path) {
+absl::Status WriteLibrary(const std::string& path, const std::string& object_path,
+                          Target::Arch arch) {
   std::vector<llvm::NewArchiveMember> members;
   GRAFT_ASSIGN_OR_RETURN(members.emplace_back(), ToStatusOr(llvm::NewArchiveMember::getFile(
                                                      object_path, /*Deterministic=*/true)));
   members.front().MemberName = llvm::sys::path::filename(object_path);
 
-  GRAFT_ASSIGN_OR_RETURN(const auto runtime,
-                         ToStatusOr(llvm::object::Archive::create({RuntimeArchive(), "runtime"})));
+  GRAFT_ASSIGN_OR_RETURN(
+      const auto runtime,
+      ToStatusOr(llvm::object::Archive::create({RuntimeArchive(arch), "runtime"})));
   llvm::Error error = llvm::Error::success();
   for (const llvm::object::Archive::Child& child : runtime->children(error)) {
     members.push_back(

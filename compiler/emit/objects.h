@@ -1,4 +1,4 @@
-// Makes and edits ELF objects and archives, with LLVM.
+// Makes and edits ELF objects, and archives, with LLVM.
 #pragma once
 
 #include <string>
@@ -14,6 +14,7 @@ absl::StatusOr<std::string> LocalizeSymbols(const std::string& path,
                                             const std::vector<std::string>& kept_global);
 
 // Writes an archive of the object at `object_path` and the runtime's members.
-absl::Status WriteLibrary(const std::string& path, const std::string& object_path);
+absl::Status WriteLibrary(const std::string& path, const std::string& object_path,
+                          Target::Arch arch);
 
 }  // namespace graft

@@ -4,7 +4,6 @@
 
 #include <cstring>
 
-#include "compiler/emit/staging.h"
 #include "compiler/support/status_macros.h"
 #include "llvm/Support/xxhash.h"
 
@@ -54,6 +53,10 @@ std::string WeightsSection(const CompiledCode& code) {
   return code.weights_size > kLargeWeights ? ".lrodata.graft_weights" : ".rodata.graft_weights";
 }
 
+absl::Status WriteWeightsAt(FileWriter& file, int64_t start, const CompiledCode& code) {
+  return Stream(code, file, start, nullptr);
+}
+
 // A section's bytes may lie anywhere in an object, so the weights go after its end.
 absl::Status WriteObjectWithWeights(const std::string& path, const std::string& object,
                                     const CompiledCode& code) {
@@ -77,7 +80,7 @@ absl::Status WriteObjectWithWeights(const std::string& path, const std::string& 
     FileWriter file(path);
     file.WriteAt(0, object);
     file.WriteAt(place(index), BytesOf(section));
-    GRAFT_RETURN_IF_ERROR(Stream(code, file, section.sh_offset, nullptr));
+    GRAFT_RETURN_IF_ERROR(WriteWeightsAt(file, section.sh_offset, code));
     return file.Close(section.sh_offset + section.sh_size);
   }
   return absl::InternalError("internal error: the object has no section for weights");

@@ -5,12 +5,15 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/codegen/codegen.h"
+#include "compiler/emit/staging.h"
 #include "runtime/src/weights_file.h"
 
 namespace graft {
 
 // The ELF section for embedded weights.
 std::string WeightsSection(const CompiledCode& code);
+
+absl::Status WriteWeightsAt(FileWriter& file, int64_t start, const CompiledCode& code);
 
 // Writes `object` to `path`, with the weights in place of what its WeightsSection held.
 absl::Status WriteObjectWithWeights(const std::string& path, const std::string& object,

@@ -1,0 +1,157 @@
+// The format is that of "Linking.md" among WebAssembly's tool conventions. LLVM can neither
+// stream such an object nor change a symbol's binding in one.
+
+#include "compiler/emit/wasm.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <fstream>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "compiler/emit/embedded.h"
+#include "compiler/emit/staging.h"
+#include "compiler/emit/weights.h"
+#include "compiler/support/status_macros.h"
+
+namespace graft {
+namespace {
+
+constexpr std::string_view kFileHeader("\0asm\1\0\0\0", 8);
+enum : char { kCustomSection = 0, kDataSection = 11 };
+enum : char { kSegmentNames = 5, kSymbolTable = 8 };
+enum : char { kDataSymbol = 1, kSectionSymbol = 3 };
+enum : char { kWeak = 1, kLocal = 2, kHidden = 4, kUndefined = 0x10, kHasOwnName = 0x40 };
+
+// LEB128.
+std::string Number(uint64_t value) {
+  std::string bytes;
+  for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
+  return bytes + static_cast<char>(value);
+}
+
+std::string Sized(const std::string& bytes) { return Number(bytes.size()) + bytes; }
+
+uint64_t ReadNumber(std::istream& file) {
+  uint64_t value = 0;
+  for (int shift = 0; shift < 64; shift += 7) {
+    const int byte = file.get();
+    value |= static_cast<uint64_t>(byte & 0x7F) << shift;
+    if (byte < 0x80) break;
+  }
+  return value;
+}
+
+std::string ReadName(std::istream& file) {
+  std::string name(ReadNumber(file), '\0');
+  file.read(name.data(), std::ssize(name));
+  return name;
+}
+
+// Moves into the next section or subsection with this id and, unless that is empty, this name.
+bool Enter(std::istream& file, char id, const std::string& name = "") {
+  for (int found; (found = file.get()) != EOF;) {
+    const auto size = static_cast<std::streamoff>(ReadNumber(file));
+    const std::streampos start = file.tellg();
+    if (found == id && (name.empty() || ReadName(file) == name)) return true;
+    file.seekg(start + size);
+  }
+  return false;
+}
+
+}  // namespace
+
+absl::Status CheckFitsWasm(const CompiledCode& code, bool external_weights) {
+  constexpr int64_t kAddressSpace = int64_t{4} << 30;
+  constexpr int64_t kLargestModule = int64_t{1} << 30;  // What engines accept.
+  for (const CompiledFunction& function : code.functions) {
+    const int64_t bytes = code.weights_size + function.workspace_size.value_or(0);
+    if (bytes >= kAddressSpace) {
+      return Unsupported("the weights and the workspace take ", bytes,
+                         " bytes, and wasm32 has only 4 GiB of memory");
+    }
+  }
+  if (!external_weights && code.weights_size >= kLargestModule) {
+    return Unsupported("the weights take ", code.weights_size,
+                       " bytes, and a WebAssembly module holds only 1 GiB; use --weights external");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteWasmWeights(const std::string& path, const CompiledCode& code) {
+  const int64_t size = std::max<int64_t>(code.weights_size, 1);
+  // One active segment, at `i32.const 0`.
+  const std::string segment = std::string("\1\0\x41\0\x0B", 5) + Number(size);
+  const std::string head =
+      std::string(kFileHeader) + char{kDataSection} + Number(segment.size() + size) + segment;
+
+  constexpr int kVersion = 2, kLog2Alignment = 6;
+  const std::string symbols = Number(1) + char{kDataSymbol} + char{kHidden} +
+                              Sized("graft.weights") + Number(0) + Number(0) + Number(size);
+  const std::string names =
+      Number(1) + Sized(".rodata.graft_weights") + Number(kLog2Alignment) + Number(0);
+  const std::string tail =
+      char{kCustomSection} + Sized(Sized("linking") + Number(kVersion) + char{kSymbolTable} +
+                                   Sized(symbols) + char{kSegmentNames} + Sized(names));
+
+  FileWriter file(path);
+  file.WriteAt(0, head);
+  GRAFT_RETURN_IF_ERROR(WriteWeightsAt(file, std::ssize(head), code));
+  file.WriteAt(std::ssize(head) + size, tail);
+  return file.Close(std::ssize(head) + size + std::ssize(tail));
+}
+
+absl::Status LocalizeWasmSymbols(const std::string& path,
+                                 const std::vector<std::string>& kept_global) {
+  std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary);
+  file.seekg(kFileHeader.size());
+  if (!Enter(file, kCustomSection, "linking") || ReadNumber(file) == 0 ||
+      !Enter(file, kSymbolTable)) {
+    return absl::InternalError("internal error: the object has no symbol table");
+  }
+  std::vector<std::pair<std::streampos, char>> changes;
+  for (uint64_t count = ReadNumber(file); count > 0 && file; --count) {
+    const int kind = file.get();
+    const std::streampos place = file.tellg();
+    const int low_flags = file.peek();
+    const bool is_defined = (ReadNumber(file) & kUndefined) == 0;
+    if (kind != kDataSymbol) ReadNumber(file);  // An index.
+    if (kind == kSectionSymbol) continue;
+    const bool has_name = kind == kDataSymbol || is_defined || (low_flags & kHasOwnName) != 0;
+    const std::string name = has_name ? ReadName(file) : "";
+    if (!is_defined) continue;
+    // A segment, an offset and a size.
+    for (int i = 0; kind == kDataSymbol && i < 3; ++i) ReadNumber(file);
+    if (std::ranges::count(kept_global, name) == 0) {
+      changes.emplace_back(place, (low_flags & ~kWeak) | kLocal);
+    }
+  }
+  for (const auto& [place, low_flags] : changes) file.seekp(place).put(low_flags);
+  file.close();
+  return file ? absl::OkStatus() : absl::UnavailableError("cannot rewrite the object's symbols");
+}
+
+std::string GenerateLoader(const std::string& module_file) {
+  std::string escaped;
+  for (const char c : module_file) {
+    const bool is_special = c == '"' || c == '\\' || absl::ascii_iscntrl(c);
+    escaped += is_special ? absl::StrFormat("\\x%02X", c) : std::string(1, c);
+  }
+  return absl::StrReplaceAll(std::string(WasmLoader()), {{"{module}", escaped}});
+}
+
+std::string LoaderImports() {
+  std::string names;
+  for (const char* name :
+       {"acos",  "acosh", "asin", "asinh", "atan",  "atan2", "atanh", "cbrt", "cos",
+        "cosh",  "erf",   "erfc", "exp",   "exp10", "exp2",  "expm1", "fmod", "log",
+        "log1p", "log2",  "pow",  "sin",   "sinh",  "tan",   "tanh"}) {
+    absl::StrAppend(&names, name, "\n", name, "f\n");
+  }
+  return names;
+}
+
+}  // namespace graft
