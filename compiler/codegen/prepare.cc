@@ -5,7 +5,7 @@
 #include "compiler/ir/verifier.h"
 #include "compiler/passes/expand_complex.h"
 #include "compiler/passes/fold_scales.h"
-#include "compiler/passes/inline_calls.h"
+#include "compiler/passes/lower_exports.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/plan/layout.h"
 #include "compiler/plan/legalize.h"
@@ -52,7 +52,7 @@ absl::StatusOr<Function> OptimizeFunction(const Function& function) {
 }
 
 absl::StatusOr<Program> PrepareForCpu(const Module& module, const Target& target) {
-  GRAFT_ASSIGN_OR_RETURN(Module inlined, InlineCalls(module));
+  GRAFT_ASSIGN_OR_RETURN(Module inlined, LowerExports(module));
   std::vector<PackedFunction> packed;
   for (Function& function : inlined.functions) {
     GRAFT_ASSIGN_OR_RETURN(function, OptimizeFunction(function));

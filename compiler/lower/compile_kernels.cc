@@ -18,6 +18,7 @@
 #include <cstring>
 #include <list>
 
+#include "compiler/codegen/machine_code.h"
 #include "compiler/lower/pipeline.h"
 #include "compiler/support/status_macros.h"
 
@@ -40,8 +41,10 @@ absl::Status SystemError(const char* action) {
   std::string bytes;
   int exit_code = 0;
   try {
-    const Halide::Buffer<uint8_t> object = LowerKernel(kernel, symbol, target).compile_to_buffer();
-    bytes.assign(reinterpret_cast<const char*>(object.data()), object.size_in_bytes());
+    const absl::StatusOr<std::string> object =
+        MachineCode(LowerKernel(kernel, symbol, target), target);
+    bytes = object.ok() ? *object : std::string(object.status().message());
+    exit_code = object.ok() ? 0 : 1;
   } catch (const Halide::Error& error) {
     bytes = error.what();
     exit_code = 1;
