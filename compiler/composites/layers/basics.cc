@@ -23,6 +23,25 @@ Axes AxisRange(int begin, int end) {
   return axes;
 }
 
+int CheckedAxis(Builder& builder, int64_t axis, int rank) {
+  if (axis >= -rank && axis < rank) return static_cast<int>(axis < 0 ? axis + rank : axis);
+  builder.Fail(absl::StrCat("axis ", axis, " is outside rank ", rank));
+  return 0;
+}
+
+Axes CheckedAxes(Builder& builder, const Extents& axes, int rank) {
+  Axes result;
+  for (int64_t given : axes) {
+    const int axis = CheckedAxis(builder, given, rank);
+    if (std::ranges::count(result, axis) > 0) {
+      builder.Fail(absl::StrCat("axis ", given, " is repeated"));
+    }
+    if (!builder.ok()) return {};
+    result.push_back(axis);
+  }
+  return result;
+}
+
 bool HasRank(Value x, int rank, const std::string& what) {
   if (x.rank() != rank) {
     x.builder().Fail(
@@ -63,6 +82,21 @@ Value DimsValue(Builder& builder, const Shape& dims) {
 
 Value Flatten(Value x) { return Reshape(x, {ElementCount(x.shape())}); }
 
+Value SqueezeAll(Value x) {
+  Axes axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim size = x.dim(axis);
+    if (size != 0 && ProvablyLessEqual(size, 1)) {
+      axes.push_back(axis);
+    } else {
+      x.builder().RequireLessEqual(
+          1, Max(size - 1, 1 - size),
+          "the size " + size.ToString() + " is 1, which would change the result's rank");
+    }
+  }
+  return Squeeze(x, axes);
+}
+
 Value AlongAxis(Value vector, int axis, int rank) {
   return Reshape(vector, WithDim(Shape(std::max(rank - axis, 1), 1), 0, vector.dim(0)));
 }
@@ -92,6 +126,19 @@ Values SplitEvenly(Value x, int axis, int count) {
       absl::StrCat("axis ", axis, " of ", x.type().ToString(), " must be a multiple of ", count));
   Values parts;
   for (int i = 0; i < count; ++i) parts.push_back(SliceAxis(x, axis, size * i, size));
+  return parts;
+}
+
+Values SplitInto(Value x, int axis, const Shape& sizes) {
+  Values parts;
+  Dim start = 0;
+  for (const Dim& size : sizes) {
+    parts.push_back(SliceAxis(x, axis, start, size));
+    start += size;
+  }
+  x.builder().RequireEqual(
+      start, x.dim(axis),
+      "the sizes " + ToString(sizes) + " do not add up to " + x.dim(axis).ToString());
   return parts;
 }
 

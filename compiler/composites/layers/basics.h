@@ -17,6 +17,11 @@ Shape SubShape(const Shape& shape, int begin, int end = std::numeric_limits<int>
 Shape WithDim(Shape shape, int axis, const Dim& size);
 Axes AxisRange(int begin, int end);
 
+// These count a negative axis from the end. One that is outside `rank`, or repeated,
+// fails the builder and gives 0 or no axes.
+int CheckedAxis(Builder& builder, int64_t axis, int rank);
+Axes CheckedAxes(Builder& builder, const Extents& axes, int rank);
+
 // These fail the builder, and return false, unless `x` has such a rank.
 bool HasRank(Value x, int rank, const std::string& what);
 bool HasRankAtLeast(Value x, int rank, const std::string& what);
@@ -33,6 +38,8 @@ Value PositionsIn(Value like, int axis, DType dtype = DType::kI32);
 Value DimsValue(Builder& builder, const Shape& dims);
 
 Value Flatten(Value x);
+// Drops every axis of size 1. A symbolic size that turns out to be 1 fails the call.
+Value SqueezeAll(Value x);
 // Reshapes a vector so that it broadcasts along `axis` of a tensor of `rank`.
 Value AlongAxis(Value vector, int axis, int rank);
 // One position of an axis, without that axis.
@@ -45,6 +52,8 @@ Value UpdateAt(Value x, Value position, Value update);
 Value Stack(const Values& parts, int axis);
 // Equal parts of an axis.
 Values SplitEvenly(Value x, int axis, int count);
+// Parts of these sizes, which must fill the axis.
+Values SplitInto(Value x, int axis, const Shape& sizes);
 // Replaces an axis by several whose sizes multiply to its own.
 Value SplitAxis(Value x, int axis, const Shape& sizes);
 // Merges `count` axes, starting at `axis`.

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/composites/layers/basics.h"
+#include "compiler/ir/limits.h"
 
 namespace graft {
 
@@ -14,6 +15,12 @@ Value WrapIndices(Value indices, const Dim& size) {
          absl::StrCat("an index is out of range for an axis of size ", size.ToString()));
   indices = Convert(indices, DType::kI32);
   return Select(Less(indices, 0), indices + DimLike(indices, size), indices);
+}
+
+Dim SliceBound(const Dim& bound, const Dim& size, const Dim& low, const Dim& high) {
+  if (ProvablyLessEqual(kMaxElements, bound)) return high;
+  if (ProvablyLessEqual(bound, -kMaxElements)) return Min(low, high);
+  return Min(Max(bound + size * Clamp(-bound, 0, 1), low), high);
 }
 
 Value GatherPoints(Value source, const Values& indices) {

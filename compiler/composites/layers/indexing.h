@@ -12,6 +12,9 @@ namespace graft {
 // [-size, size). The result is i32.
 Value WrapIndices(Value indices, const Dim& size);
 
+// Counts a negative bound of a slice from the end, and clamps it to [low, high].
+Dim SliceBound(const Dim& bound, const Dim& size, const Dim& low, const Dim& high);
+
 // source[indices[0], indices[1], ...], clamped. The indices broadcast together,
 // and the source's other axes follow theirs.
 Value GatherPoints(Value source, const Values& indices);

@@ -74,24 +74,32 @@ Value Interpolate(Value x, const ResizedAxis& axis, Value positions, const Resiz
         Select(GreaterEqual(samples, 0) & Less(samples, DimLike(samples, extent)), weights, 0);
   }
   if (options.exclude_outside || options.antialias) weights = weights / Sum(weights, {1}, true);
+  return WeightedTake(x, axis.axis, samples, weights);
+}
+
+}  // namespace
+
+Value WeightedTake(Value x, int axis, Value samples, Value weights) {
   weights = Convert(weights, x.dtype());
   const Value indices = Convert(samples, DType::kI32);
-
-  if (!ProvablyLessEqual(taps, kMaxUnrolledTaps) || !taps.is_constant()) {
-    const Value taken = Take(x, axis.axis, indices);
-    return Sum(taken * BroadcastInDim(weights, taken.shape(), {axis.axis, axis.axis + 1}),
-               {axis.axis + 1});
+  const Dim taps = indices.dim(1);
+  if (!taps.is_constant() || taps == 0 || taps.constant() > kMaxUnrolledTaps) {
+    const Value taken = Take(x, axis, indices);
+    return Sum(taken * BroadcastInDim(weights, taken.shape(), {axis, axis + 1}), {axis + 1});
   }
   Value sum;
   for (int64_t tap = 0; tap < taps.constant(); ++tap) {
-    const Value term = Take(x, axis.axis, Index(indices, 1, tap)) *
-                       AlongAxis(Index(weights, 1, tap), axis.axis, x.rank());
+    const Value term =
+        Take(x, axis, Index(indices, 1, tap)) * AlongAxis(Index(weights, 1, tap), axis, x.rank());
     sum = sum ? sum + term : term;
   }
   return sum;
 }
 
-}  // namespace
+Value InterpolateAt(Value x, int axis, Value positions, const ResizeOptions& options) {
+  const Value one = ScalarLike(positions, 1);
+  return Interpolate(x, {axis, positions.dim(0), one, one}, positions, options);
+}
 
 Value InterpolationWeight(Value distance, Interpolation interpolation, double cubic_a) {
   const Value d = Abs(distance);

@@ -36,6 +36,12 @@ struct ResizeOptions {
   double extrapolation = 0;
 };
 
+// Position i of the result's `axis` is the sum over t of weights[i, t] times position
+// samples[i, t] of the input's, which is clamped.
+Value WeightedTake(Value x, int axis, Value samples, Value weights);
+// Linear or cubic interpolation of a float `x` at a vector of f64 positions.
+Value InterpolateAt(Value x, int axis, Value positions, const ResizeOptions& options);
+
 struct ResizedAxis {
   int axis;
   Dim size;

@@ -1,13 +1,25 @@
 #include "compiler/composites/layers/selection.h"
 
+#include <bit>
+
 #include "compiler/composites/layers/basics.h"
 #include "compiler/composites/layers/indexing.h"
+#include "compiler/composites/numerics/float_bits.h"
+#include "compiler/composites/numerics/selection.h"
 
 namespace graft {
 namespace {
 
 Value Precedes(Value a, Value b) {
   return IsFloat(a.dtype()) ? Less(a, b) | (IsNan(b) & Not(IsNan(a))) : Less(a, b);
+}
+
+// Integers that are in the order of Precedes.
+Value OrderKey(Value x) {
+  if (!IsFloat(x.dtype())) return x;
+  x = Widened(x);
+  const Value key = TotalOrderKey(Select(Equal(x, 0), 0, x));
+  return Select(IsNan(x), IdentityOf(x.builder(), ScalarFn::kMin, key.dtype()), key);
 }
 
 // Sorts `keys` along `axis`, and `labels` with them.
@@ -67,8 +79,35 @@ Values TopK(Value x, int axis, const Dim& k, bool largest) {
     return {Reduce(ScalarFn::kMax, x, {axis}, true),
             ArgExtreme(ScalarFn::kMax, x, axis, false, true)};
   }
+  if (PicksWithoutSorting(x, axis, k)) {
+    const Value places = LargestInTotalOrder(largest ? OrderKey(x) : Not(OrderKey(x)), axis, k)[1];
+    return {TakeAlong(x, axis, places), places};
+  }
   const Values sorted = SortByKey(x, PositionsIn(x, axis), axis, largest);
   return {SliceAxis(sorted[0], axis, 0, k), SliceAxis(sorted[1], axis, 0, k)};
+}
+
+Value SearchSorted(Value sorted, Value values, bool after_equals) {
+  constexpr int64_t kMostComparedAtOnce = 32;
+  const auto is_before = [&](Value entry, Value value) {
+    return after_equals ? Not(Less(value, entry)) : Less(entry, value);
+  };
+  const Dim size = sorted.dim(1);
+  if (ProvablyLessEqual(size, kMostComparedAtOnce)) {
+    return Sum(Convert(is_before(ExpandDims(sorted, {1}), ExpandDims(values, {2})), DType::kI32),
+               {2});
+  }
+  // Finds the bits of each count, from the highest.
+  Builder& builder = sorted.builder();
+  const int bits = size.is_constant() ? std::bit_width<uint64_t>(size.constant()) : 31;
+  const Value rows = PositionsIn(values, 0);
+  const auto refine = [&](Value step, const Values& count) {
+    const Value probe = count[0] + Binary(ScalarFn::kShiftLeft, 1, (bits - 1) - step);
+    const Value entry = GatherPoints(sorted, {rows, probe - 1});
+    return Values{
+        Select(LessEqual(probe, DimLike(probe, size)) & is_before(entry, values), probe, count[0])};
+  };
+  return For(IntegerScalar(builder, DType::kI32, bits), {Full(builder, rows.type(), 0)}, refine)[0];
 }
 
 Value TruePositions(Value mask) {

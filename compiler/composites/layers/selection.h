@@ -12,6 +12,9 @@ Value ArgExtreme(ScalarFn extreme, Value x, int axis, bool last = false, bool ke
 // The values in order, then their positions. Equal values keep their order.
 Values TopK(Value x, int axis, const Dim& k, bool largest);
 
+// For each of `values`, [batch, m], its place in the same row of `sorted`, [batch, n].
+Value SearchSorted(Value sorted, Value values, bool after_equals);
+
 // From here on, the results' sizes depend on the data.
 
 // Where a bool vector is true.

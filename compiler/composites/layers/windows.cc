@@ -102,10 +102,53 @@ Value ConvolveTransposed(Value x, Value filter, const SlidingWindow& window, int
   return Pad(Reshape(Transpose(y, interleave), result_shape), 0.0, crop_low, crop_high);
 }
 
+// The batch and the channels trade places, as do the stride and the dilation.
+Value FilterGradient(Value x, Value gradient, const SlidingWindow& window, int64_t groups) {
+  if (!HasSpatialRank(x, gradient, window)) return x;
+  const int rank = window.rank();
+  std::vector<WindowAxis> swapped;
+  for (int i = 0; i < rank; ++i) {
+    const WindowAxis& axis = window.axes[i];
+    const Dim reach = (gradient.dim(i + 1) - 1) * axis.stride + window.Span(i);
+    swapped.push_back(
+        {axis.dilation, axis.stride, axis.pad_low, reach - axis.pad_low - x.dim(i + 1)});
+  }
+  x = SplitAxis(x, rank + 1, {groups, FloorDiv(x.dim(-1), groups)});
+  x = Transpose(x, Joined(Joined({rank + 2}, AxisRange(1, rank + 2)), {0}));
+  const Value y = Convolve(MergeAxes(x, rank + 1, 2), MoveAxis(gradient, 0, rank), swapped, groups,
+                           gradient.dtype());
+  return MoveAxis(y, 0, rank);
+}
+
+Value ExtractPatches(Value x, const SlidingWindow& window, Operand fill) {
+  const int rank = window.rank();
+  if (!HasRank(x, rank + 2, "the input")) return x;
+  Axes places = {0}, taps;
+  for (int i = 0; i < rank; ++i) {
+    const WindowAxis& axis = window.axes[i];
+    const int at = 2 * i + 1;
+    const TensorType grid = {DType::kI32,
+                             {WindowCount(x.dim(at), window.sizes[i], axis), window.sizes[i]}};
+    const Value place = Iota(x.builder(), grid, 0), tap = Iota(x.builder(), grid, 1);
+    x = Take(PadAxis(x, fill, at, axis.pad_low, axis.pad_high), at,
+             place * DimLike(tap, axis.stride) + tap * DimLike(tap, axis.dilation));
+    places.push_back(at);
+    taps.push_back(at + 1);
+  }
+  return Transpose(x, Joined(Joined(places, taps), {2 * rank + 1}));
+}
+
 Value Pool(ScalarFn combiner, Value x, const SlidingWindow& window) {
   if (!HasRank(x, window.rank() + 2, "the input")) return x;
   const SlidingWindow all = OverAllAxes(window);
   return ReduceWindow(combiner, x, all.sizes, all.axes);
+}
+
+Value WindowCoverage(Value like, int axis, const Dim& extent, int64_t size,
+                     const WindowAxis& window) {
+  if (window.pad_low == 0 && ProvablyLessEqual(window.pad_high, 0)) return DimLike(like, size);
+  const Value ones = Full(like.builder(), {like.dtype(), {extent}}, 1);
+  return AlongAxis(ReduceWindow(ScalarFn::kAdd, ones, {size}, {window}), axis, like.rank());
 }
 
 Value AveragePool(Value x, const SlidingWindow& window, bool overhang, bool count_padding) {
@@ -121,13 +164,7 @@ Value AveragePool(Value x, const SlidingWindow& window, bool overhang, bool coun
       uncounted.pad_low = 0;
       uncounted.pad_high = uncounted.pad_high - window.axes[i].pad_high;
     }
-    if (uncounted.pad_low == 0 && ProvablyLessEqual(uncounted.pad_high, 0)) {
-      divisor = divisor * DimLike(x, window.sizes[i]);
-    } else {
-      const Value ones = Full(x.builder(), {x.dtype(), {counted}}, 1);
-      const Value counts = ReduceWindow(ScalarFn::kAdd, ones, {window.sizes[i]}, {uncounted});
-      divisor = divisor * AlongAxis(counts, i + 2, x.rank());
-    }
+    divisor = divisor * WindowCoverage(x, i + 2, counted, window.sizes[i], uncounted);
   }
   return sums / divisor;
 }

@@ -1,4 +1,4 @@
-// Convolutions and pooling over [N, C, spatial...].
+// Convolutions and pooling over [N, C, spatial...], unless they say otherwise.
 #pragma once
 
 #include <cstdint>
@@ -32,7 +32,18 @@ Value ConvolveChannelsFirst(Value x, Value filter, const SlidingWindow& window, 
 // `filter` is [C, O / groups, spatial...]. The window's padding crops the result.
 Value ConvolveTransposed(Value x, Value filter, const SlidingWindow& window, int64_t groups);
 
+// The gradient of a channels-last convolution of `x` with respect to its filter,
+// [spatial..., C / groups, O], given that with respect to its result.
+Value FilterGradient(Value x, Value gradient, const SlidingWindow& window, int64_t groups);
+
+// The windows of a channels-last `x`, as [N, windows..., window elements..., C].
+Value ExtractPatches(Value x, const SlidingWindow& window, Operand fill);
+
 Value Pool(ScalarFn combiner, Value x, const SlidingWindow& window);
+// How many elements that are not padding each window has along an axis of `extent`.
+// The counts have `like`'s element type, and broadcast along its `axis`.
+Value WindowCoverage(Value like, int axis, const Dim& extent, int64_t size,
+                     const WindowAxis& window);
 // Overhang never counts toward the divisor. Padding does with `count_padding`.
 Value AveragePool(Value x, const SlidingWindow& window, bool overhang, bool count_padding);
 // The element of `labels`, an integer tensor of x's shape, at each window's first maximum.

@@ -7,4 +7,5 @@ graft_library(graft_numerics
     random_bits.cc
     selection.cc
     special_functions.cc
+    spectral.cc
   PUBLIC graft_ir)

@@ -5,6 +5,7 @@
 
 #include "compiler/composites/numerics/fft.h"
 #include "compiler/composites/numerics/float_bits.h"
+#include "compiler/composites/numerics/selection.h"
 #include "compiler/ir/ops.h"
 
 // Each algorithm is a loop over the rows or columns of a stack [batch, rows, columns].
@@ -173,15 +174,72 @@ LuFactors Lu(Value a) {
   return {FromStack(state[0], a), Reshape(state[1], pivots_shape)};
 }
 
-Value Determinant(Value a) {
+Value PivotsToPermutation(Value pivots, const Dim& rows) {
+  Builder& builder = pivots.builder();
+  if (!builder.ok()) return pivots;
+  const Shape batch = Pick(pivots.shape(), AllAxes(pivots.rank() - 1));
+  Value swaps = Reshape(pivots, {ElementCount(batch), pivots.dim(-1), 1});
+  Value places = Iota(builder, {DType::kI32, {swaps.dim(0), rows, 1}}, kRowAxis);
+  if (ElementCount(swaps.shape()) == 0) return Reshape(places, Joined(batch, {rows}));
+  const auto swap = [&](Value step, const Values& order) -> Values {
+    Value pivot = Line(swaps, kRowAxis, step);
+    Value from = Select(Equal(places, step), pivot, Select(Equal(places, pivot), step, places));
+    return {TakeAlong(order[0], kRowAxis, from)};
+  };
+  return Reshape(For(Steps(builder, pivots.dim(-1)), {places}, swap)[0], Joined(batch, {rows}));
+}
+
+Value LuSolve(const LuFactors& factors, Value b) {
+  if (!CheckMatrices(b, /*square=*/false)) return b;
+  b.builder().RequireEqual(factors.lu.dim(-1), b.dim(-2),
+                           "the right-hand side must match the matrix");
+  Value order = PivotsToPermutation(factors.pivots, b.dim(-2));
+  b = TakeAlong(b, b.rank() - 2, BroadcastInDim(order, b.shape(), AllAxes(b.rank() - 1)));
+  b = TriangularSolve(factors.lu, b, {.unit_diagonal = true});
+  return TriangularSolve(factors.lu, b, {.lower = false});
+}
+
+QrFactors Qr(Value a) {
+  Builder& builder = a.builder();
+  if (IsComplex(a.dtype())) builder.Fail("a QR factorization of complex matrices is not supported");
+  if (!CheckMatrices(a, /*square=*/false)) return {a, a};
+  Value stack = ToStack(a);
+  const TensorType square = {DType::kI32, {stack.dim(0), a.dim(-2), a.dim(-2)}};
+  Value rows = Positions(stack, kRowAxis);
+  Values state = {stack, Convert(Equal(rows, Iota(builder, square, kColumnAxis)), stack.dtype())};
+  const auto reflect = [&](Value step, const Values& now) -> Values {
+    Value column = Line(now[0], kColumnAxis, step);
+    Value head = Line(column, kRowAxis, step);
+    Value tail = Select(Greater(rows, step), column, 0.0);
+    Value tail_square = Reduce(ScalarFn::kAdd, tail * tail, {kRowAxis}, /*keep_dims=*/true);
+    Value norm = Sqrt(head * head + tail_square);
+    Value image = Select(Less(head, 0.0), norm, -norm);
+    Value idle = Equal(tail_square, 0.0);
+    Value normal = Select(Equal(rows, step), 1.0, Select(idle, 0.0, tail / (head - image)));
+    Value scaled = normal * Select(idle, 0.0, (image - head) / image);
+    return {now[0] - scaled * MatMul(Transposed(normal), now[0]),
+            now[1] - MatMul(now[1], normal) * Transposed(scaled)};
+  };
+  if (ElementCount(a.shape()) != 0) {
+    state = For(Steps(builder, Min(a.dim(-2), a.dim(-1))), state, reflect);
+  }
+  if (!builder.ok()) return {a, a};
+  return {Convert(Reshape(state[1], Joined(BatchShape(a), {a.dim(-2), a.dim(-2)})), a.dtype()),
+          FromStack(Select(Greater(rows, Positions(stack, kColumnAxis)), 0.0, state[0]), a)};
+}
+
+Value DeterminantFactors(Value a) {
   Builder& builder = a.builder();
   if (!CheckMatrices(a, /*square=*/true)) return a;
   const auto [lu, pivots] = Lu(ToStack(a));
   Value on_diagonal = Equal(Positions(lu, kRowAxis), Positions(lu, kColumnAxis));
   Value diagonal = Reduce(ScalarFn::kAdd, Select(on_diagonal, lu, 0.0), {kColumnAxis});
   Value stayed = Equal(pivots, Iota(builder, pivots.type(), 1));
-  Value product = Reduce(ScalarFn::kMul, Select(stayed, diagonal, -diagonal), {1});
-  return Convert(Reshape(product, BatchShape(a)), a.dtype());
+  return Reshape(Select(stayed, diagonal, -diagonal), Joined(BatchShape(a), {a.dim(-1)}));
+}
+
+Value Determinant(Value a) {
+  return Convert(Reduce(ScalarFn::kMul, DeterminantFactors(a), {a.rank() - 2}), a.dtype());
 }
 
 }  // namespace graft

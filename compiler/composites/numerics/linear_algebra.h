@@ -37,6 +37,21 @@ struct LuFactors {
 // With partial pivoting, as LAPACK's getrf. A singular matrix leaves a zero on U's diagonal.
 LuFactors Lu(Value a);
 
+// The order in which `pivots` leave `rows` rows, as i32 [batch..., rows].
+Value PivotsToPermutation(Value pivots, const Dim& rows);
+
+// The diagonal of U, with the signs of the swaps: its product is the determinant.
+Value DeterminantFactors(Value a);
 Value Determinant(Value a);
+
+// Solves a x = b with the factors of a square `a`. The batches are equal.
+Value LuSolve(const LuFactors& factors, Value b);
+
+struct QrFactors {
+  Value q;  // [batch..., m, m]
+  Value r;  // [batch..., m, n]
+};
+// Of real matrices, by Householder reflections with LAPACK's signs.
+QrFactors Qr(Value a);
 
 }  // namespace graft

@@ -34,6 +34,8 @@ Value PickInTurn(Value keys, int axis, const Dim& count) {
              {Full(builder, {DType::kI32, shape}, 0), highest, no_place}, pick)[0];
 }
 
+}  // namespace
+
 Value TakeAlong(Value x, int axis, Value places) {
   Values indices;
   for (int other = 0; other < x.rank(); ++other) {
@@ -41,8 +43,6 @@ Value TakeAlong(Value x, int axis, Value places) {
   }
   return Reshape(Gather(x, AllAxes(x.rank()), indices, Shape(x.rank(), 1)), places.shape());
 }
-
-}  // namespace
 
 Value SelectAndScatter(Value operand, Value source, Value initial, const Extents& sizes,
                        const std::vector<WindowAxis>& window, const ScalarPairFn& keeps_first,
@@ -71,10 +71,14 @@ Value SelectAndScatter(Value operand, Value source, Value initial, const Extents
                  operand.shape());
 }
 
+bool PicksWithoutSorting(Value x, int axis, const Dim& count) {
+  return axis >= 0 && axis < x.rank() && !IsComplex(x.dtype()) && ProvablyLess(0, count) &&
+         ProvablyLessEqual(count, kMostPickedInTurn) &&
+         ProvablyLessEqual(kShortestPickedAxis, x.dim(axis));
+}
+
 Values LargestInTotalOrder(Value x, int axis, const Dim& count) {
-  if (axis >= 0 && axis < x.rank() && !IsComplex(x.dtype()) && ProvablyLess(0, count) &&
-      ProvablyLessEqual(count, kMostPickedInTurn) &&
-      ProvablyLessEqual(kShortestPickedAxis, x.dim(axis))) {
+  if (PicksWithoutSorting(x, axis, count)) {
     Value places = PickInTurn(TotalOrderKey(x), axis, count);
     return {TakeAlong(x, axis, places), places};
   }

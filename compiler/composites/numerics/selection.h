@@ -17,6 +17,12 @@ Value SelectAndScatter(Value operand, Value source, Value initial, const Extents
                        const std::vector<WindowAxis>& window, const ScalarPairFn& keeps_first,
                        const ScalarPairFn& combine);
 
+// NumPy's take_along_axis, with `places` clamped.
+Value TakeAlong(Value x, int axis, Value places);
+
+// Whether LargestInTotalOrder has a faster way than sorting.
+bool PicksWithoutSorting(Value x, int axis, const Dim& count);
+
 // The `count` largest elements along `axis` in total order, and their i32 indices.
 // Of equal elements the earlier comes first.
 Values LargestInTotalOrder(Value x, int axis, const Dim& count);

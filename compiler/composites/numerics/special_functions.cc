@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <numbers>
 #include <span>
@@ -79,9 +80,8 @@ Value InverseErfToF32(Value x) {
 }
 
 // Halley's iteration, from the polynomials or, beyond their range, from erfc's asymptote.
-Value InverseErfToF64(Value x) {
-  Value y = Abs(x);
-  Value rest = 1.0 - y;
+// `rest` is 1 - y, which the caller may know more exactly.
+Value InverseErfToF64(Value y, Value rest) {
   Value w = -Log(rest);
   Value asymptote = Sqrt(w - 0.5 * Log(w * pi));
   Value z = Select(Less(w, 15), InverseErfToF32(y), asymptote);
@@ -91,7 +91,37 @@ Value InverseErfToF64(Value x) {
     Value slope = Exp(-(z * z)) * (2 * std::numbers::inv_sqrtpi);
     z = z - error / (slope + z * error);
   }
-  return z * Apply(ScalarFn::kSign, {x});
+  return z;
+}
+
+// b0 + a1 / (b1 + a2 / (b2 + ...)) by Lentz's method, where terms(k) is {ak, bk}.
+// Runs until every element has settled or is NaN.
+Value ContinuedFraction(Value b0, const std::function<Values(Value)>& terms) {
+  constexpr double kTiny = 1e-300, kTolerance = 1e-15, kMostTerms = 100'000;
+  const auto nonzero = [&](Value v) { return Select(Less(Abs(v), kTiny), kTiny, v); };
+  Builder& builder = b0.builder();
+  // The state is k, the value, the ratios of numerators and of denominators, and what still moves.
+  const Values initial = {ScalarLike(b0, 1), nonzero(b0), nonzero(b0), Full(builder, b0.type(), 0),
+                          Full(builder, {DType::kBool, b0.shape()}, 1)};
+  const auto unsettled = [&](const Values& state) {
+    return Less(state[0], kMostTerms) & Reduce(ScalarFn::kOr, state[4], AllAxes(b0.rank()));
+  };
+  const auto extend = [&](const Values& state) -> Values {
+    const Values term = terms(state[0]);
+    Value above = nonzero(term[1] + term[0] / state[2]);
+    Value below = 1.0 / nonzero(term[1] + term[0] * state[3]);
+    Value factor = above * below;
+    return {state[0] + 1, Select(state[4], state[1] * factor, state[1]), above, below,
+            state[4] & Greater(Abs(factor - 1), kTolerance)};
+  };
+  return While(builder, initial, unsettled, extend)[1];
+}
+
+Values WideAndAlike(Values values) {
+  Shape shape;
+  for (Value value : values) shape = BroadcastShapes(value.builder(), shape, value.shape());
+  for (Value& value : values) value = BroadcastTo(Convert(value, DType::kF64), shape);
+  return values;
 }
 
 }  // namespace
@@ -151,11 +181,58 @@ Value Polygamma(Value n, Value x) {
 
 Value InverseErf(Value x) {
   Value wide = WidenNarrowFloat(x);
-  Value inside = wide.dtype() == DType::kF64 ? InverseErfToF64(wide) : InverseErfToF32(wide);
+  Value inside = wide.dtype() == DType::kF64
+                     ? InverseErfToF64(Abs(wide), 1.0 - Abs(wide)) * Apply(ScalarFn::kSign, {wide})
+                     : InverseErfToF32(wide);
   return Convert(Select(Equal(Abs(wide), 1), wide * kInfinity, inside), x.dtype());
 }
 
-Value BesselI1e(Value x) {
+Value NormalQuantile(Value p) {
+  Value wide = Convert(p, DType::kF64);
+  Value tails = Minimum(wide, 1.0 - wide) * 2;
+  Value size = Select(Equal(tails, 0.0), kInfinity, InverseErfToF64(1.0 - tails, tails));
+  return Convert(Select(Less(wide, 0.5), -size, size) * std::numbers::sqrt2, p.dtype());
+}
+
+// Each of the two integrals has a continued fraction that converges where it is the smaller.
+Value IncompleteGamma(Value a, Value x, bool upper) {
+  const DType dtype = x.dtype();
+  const Values wide = WideAndAlike({a, x});
+  a = wide[0];
+  x = wide[1];
+  Value from_above = Greater(x, a + 1);
+  Value fraction = ContinuedFraction(Select(from_above, x - a + 1, a), [&](Value k) -> Values {
+    Value half = Floor(k * 0.5);
+    return {Select(from_above, k * (a - k), Select(IsEven(k), half, -(a + half)) * x),
+            Select(from_above, x - a + 1 + k * 2, a + k)};
+  });
+  Value part = Exp(a * Log(x) - x - LogGammaOfPositive(a)) / fraction;
+  part = Select(Equal(x, kInfinity), 0.0, part);
+  Value result = Select(upper ? from_above : Not(from_above), part, 1.0 - part);
+  return Convert(Select(Greater(a, 0.0) & GreaterEqual(x, 0.0), result, kNan), dtype);
+}
+
+Value IncompleteBeta(Value a, Value b, Value x) {
+  const DType dtype = x.dtype();
+  const Values wide = WideAndAlike({a, b, x});
+  Value mirrored = Greater(wide[2], (wide[0] + 1) / (wide[0] + wide[1] + 2));
+  a = Select(mirrored, wide[1], wide[0]);
+  b = Select(mirrored, wide[0], wide[1]);
+  x = Select(mirrored, 1.0 - wide[2], wide[2]);
+  Value fraction = ContinuedFraction(Full(x.builder(), x.type(), 1), [&](Value k) -> Values {
+    Value m = Floor(k * 0.5);
+    Value product = Select(IsEven(k), m * (b - m), -(a + m) * (a + b + m));
+    return {product * x / ((a + k - 1) * (a + k)), ScalarLike(x, 1)};
+  });
+  Value log_beta = LogGammaOfPositive(a) + LogGammaOfPositive(b) - LogGammaOfPositive(a + b);
+  Value part = Exp(a * Log(x) + b * Apply(ScalarFn::kLog1p, {-x}) - log_beta) / (a * fraction);
+  Value defined = Greater(a, 0.0) & Greater(b, 0.0) & GreaterEqual(x, 0.0);
+  return Convert(Select(defined, Select(mirrored, 1.0 - part, part), kNan), dtype);
+}
+
+Value BesselI1e(Value x) { return ScaledBesselI(1, x); }
+
+Value ScaledBesselI(int order, Value x) {
   struct Plan {
     double crossover;
     int power_terms;
@@ -168,18 +245,18 @@ Value BesselI1e(Value x) {
   Value quarter_square = size * size * 0.25;
   Value series = ScalarLike(wide, 1);
   for (int k = plan.power_terms; k > 0; --k) {
-    series = series * (quarter_square * (1.0 / (k * (k + 1)))) + 1;
+    series = series * (quarter_square * (1.0 / (k * (k + order)))) + 1;
   }
-  Value near_zero = series * size * 0.5 * Exp(-size);
+  Value near_zero = (order == 0 ? series : series * size * 0.5) * Exp(-size);
 
   Value inverse = 1.0 / size;
   series = ScalarLike(wide, 1);
   for (int k = plan.asymptotic_terms; k > 0; --k) {
-    series = series * (inverse * (((2 * k - 1) * (2 * k - 1) - 4) / (8.0 * k))) + 1;
+    series = series * (inverse * (((2 * k - 1) * (2 * k - 1) - 4 * order) / (8.0 * k))) + 1;
   }
   Value far = series * Sqrt(inverse * (0.5 / pi));
   Value magnitude = Select(Less(size, plan.crossover), near_zero, far);
-  return Convert(magnitude * Apply(ScalarFn::kSign, {wide}), x.dtype());
+  return Convert(order == 0 ? magnitude : magnitude * Apply(ScalarFn::kSign, {wide}), x.dtype());
 }
 
 }  // namespace graft
