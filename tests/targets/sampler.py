@@ -1,0 +1,144 @@
+"""A model with each kind of kernel, and what it takes to run code for other machines."""
+
+import base64
+import functools
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import GRAFT, run, write_model
+
+ARM_ROOT = Path("/usr/aarch64-linux-gnu")
+QEMU_ARM = ["qemu-aarch64", "-L", ARM_ROOT]
+CLANG = "clang-19"
+
+
+def random(*shape):
+    return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
+
+
+def constant(*shape):
+    return f'f32{list(shape)} base64 "{base64.b64encode(random(*shape)).decode()}"'
+
+
+SAMPLER = f"""
+function sample(x: f32[n, 100], image: f32[1, 9, 8, 5], counts: {{a: i64[5], b: i64[5]}},
+                bytes: (u8[9, 64], i8[64, 20])) {{
+  y = dot(x, {constant(100, 90)})
+  e = exp(sub(y, reshape(reduce(y, axes=[1], with=max), shape=[n, 1])))
+  softmax = div(e, reshape(reduce(e, axes=[1], with=add), shape=[n, 1]))
+  filtered = convolution(image, {constant(3, 3, 5, 11)}, pad_low=[1, 1], pad_high=[1, 1])
+  steps, power = while(0, counts.a) (i, p) {{ yield less(i, 3) }} (i, p) {{
+    yield add(i, 1), mul(p, counts.b)
+  }}
+  bind_dim(reduce(convert(less(counts.a, 0), to=i64), with=add), symbol=m, bound=5)
+  return {{
+    softmax: softmax, filtered: max(filtered, 0), waves: sin(x),
+    halves: convert(convert(x, to=f16), to=f32), power: power,
+    quotients: (div(counts.a, counts.b), div(counts.a, 7)),
+    products: dot(convert(bytes.0, to=i32), convert(bytes.1, to=i32)),
+    least: slice(sort(counts.a, axis=0, with=less), sizes=[m]),
+  }}
+}}
+"""
+ARGUMENTS = {
+    "x": random(37, 100).tolist(),
+    "image": random(1, 9, 8, 5).tolist(),
+    "counts": {"a": [-7, 2**36, -(2**35), 0, 9], "b": [2, -3, 5, 1, -4]},
+    "bytes": [
+        np.random.default_rng(0).integers(0, 256, (9, 64)).tolist(),
+        np.random.default_rng(1).integers(-128, 128, (64, 20)).tolist(),
+    ],
+}
+
+UNARY = "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp expm1 log log1p".split()
+UNARY += "logistic sin sinh tan tanh sqrt floor ceil round_even round_away".split()
+BINARY = ["atan2", "pow", "rem"]
+
+
+def all_functions(x):
+    """Every function that may need the C library, on each value or pair of values in `x`."""
+    pairs = f"broadcast({x}, shape=[n, n], axes=[0]), {x}"
+    unary = ", ".join(f"{name}({x})" for name in UNARY)
+    binary = ", ".join(f"reshape({name}({pairs}), shape=[n * n])" for name in BINARY)
+    return f"concat({unary}, pow(2, {x}), pow(10, {x}), {binary}, axis=0)"
+
+
+MATH = f"""
+function math(x: f64[n]) {{
+  single = convert(x, to=f32)
+  return ({all_functions("x")}, {all_functions("single")})
+}}
+"""
+MATH_ARGUMENTS = {
+    "x": [0, -0.0, 1, -1, 0.5, -0.3, 0.999, 1.001, 2.5, -3, 5.7, 26, 1e-9, "inf", "-inf", "nan"]
+}
+
+
+@functools.cache
+def evaluated(functions, arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        model = write_model(Path(folder), functions)
+        return json.loads(run(GRAFT, "run", model, "--reference", "-", input=arguments).stdout)
+
+
+def assert_sampler_result(printed):
+    got, want = json.loads(printed), evaluated(SAMPLER, json.dumps(ARGUMENTS))
+    assert got.keys() == want.keys()
+    for key in ["power", "quotients", "products", "least"]:
+        assert got[key] == want[key], key
+    for key in ["softmax", "filtered", "waves", "halves"]:
+        np.testing.assert_allclose(got[key], want[key], rtol=1e-4, atol=1e-5, err_msg=key)
+
+
+def assert_math_result(printed):
+    want = evaluated(MATH, json.dumps(MATH_ARGUMENTS))
+    for mine, theirs, rtol in zip(json.loads(printed), want, [1e-14, 2e-6], strict=True):
+        np.testing.assert_allclose(np.array(mine, float), np.array(theirs, float), rtol, 1e-37)
+
+
+def call(*command, arguments=ARGUMENTS):
+    """What an executable prints for `arguments`."""
+    return run(*command, "-", input=json.dumps(arguments)).stdout
+
+
+# Two small models, and a C program that calls both.
+SCALE = "function apply(x: f32[n, 3]) { return mul(sin(x), f32[3] [%s, 0, 0]) }"
+TWO_MODELS = r"""
+#include <stdio.h>
+#include "first.h"
+#include "second.h"
+
+int main(void) {
+  static char workspace[4096];
+  graft_context context = {.workspace = workspace, .workspace_size = sizeof workspace};
+  context.pool = graft_pool_create(2);
+  if (graft_weights_open(&second_model, NULL, &context) != GRAFT_OK) return 1;
+  float x[6] = {0, 0, 0, 0.5f}, y[6], z[6];
+  graft_status status = first_apply(&context, &(first_apply_dims){2}, &(first_apply_args){x},
+                                    &(first_apply_results){y});
+  if (status == GRAFT_OK) {
+    status = second_apply(&context, &(second_apply_dims){2}, &(second_apply_args){y},
+                          &(second_apply_results){z});
+  }
+  if (status == GRAFT_OK) {
+    printf("%.4f\n", z[3]);
+  } else {
+    printf("%s: %s\n", graft_status_text(status), context.error);
+  }
+  graft_weights_close(&context);
+  graft_pool_destroy(context.pool);
+  return 0;
+}
+"""
+TWO_MODELS_OUTPUT = f"{np.sin(np.sin(0.5) * 2) * 3:.4f}\n"
+
+
+def two_models(folder, target, first, second):
+    """Compiles the outputs `first` and `second`. Returns the files to build the program from."""
+    (folder / "main.c").write_text(TWO_MODELS)
+    for name, factor, weights in [(first, 2, "embed"), (second, 3, "external")]:
+        model = write_model(folder, SCALE % factor)
+        run(GRAFT, "compile", model, "-o", folder / name, "--target", target, "--weights", weights)
+    return [folder / "main.c", folder / first, folder / second]
