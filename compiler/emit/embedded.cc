@@ -1,7 +1,9 @@
 #include "compiler/emit/embedded.h"
 
+// A comment that changes with the embedded files, which a compiler cache would not look at.
+#include GRAFT_DIGESTS
+
 // Defines `function` to return the bytes of the file at `path`.
-// ccache sees the .incbin directive below, and knows not to cache this file.
 #define GRAFT_EMBED(function, path)                                             \
   asm(".pushsection .rodata\n"                                                  \
       ".balign 16\n"                                                            \
