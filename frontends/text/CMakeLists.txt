@@ -1,3 +1,12 @@
 graft_library(graft_text
-  SOURCES attributes.cc literals.cc parser.cc printer.cc scanner.cc
-  PUBLIC graft_ir)
+  SOURCES
+    attributes.cc
+    datasets.cc
+    items.cc
+    literals.cc
+    parser.cc
+    printer.cc
+    scanner.cc
+    variables.cc
+  PUBLIC graft_ir
+  PRIVATE graft_datasets)

@@ -112,7 +112,15 @@ void ParseReal(Scanner& scanner, DType dtype, std::string& bytes) {
   bytes.append(reinterpret_cast<const char*>(&value), ByteSize(dtype));
 }
 
+void ParseString(Scanner& scanner, std::string& bytes) {
+  if (scanner.Peek() != '"') scanner.FailExpected("a string in double quotes");
+  Tensor scalar(DType::kString, {});
+  scalar.SetString(0, scanner.Name());
+  bytes.append(reinterpret_cast<const char*>(scalar.data()), scalar.byte_size());
+}
+
 void ParseElement(Scanner& scanner, DType dtype, std::string& bytes) {
+  if (dtype == DType::kString) return ParseString(scanner, bytes);
   const DType part = RealPartType(dtype);
   const bool is_pair = IsComplex(dtype) && scanner.Accept('(');
   ParseReal(scanner, part, bytes);
@@ -174,6 +182,7 @@ std::string ElementText(const Tensor& tensor, int64_t index) {
     return absl::StrCat("(", FloatText(parts, 2 * index), ", ", FloatText(parts, 2 * index + 1),
                         ")");
   }
+  if (dtype == DType::kString) return Quoted(tensor.GetString(index));
   if (IsFloat(dtype)) return FloatText(tensor, index);
   if (dtype == DType::kBool) return tensor.GetInteger(index) != 0 ? "true" : "false";
   return IsSigned(dtype) ? absl::StrCat(tensor.GetInteger(index))
@@ -183,7 +192,7 @@ std::string ElementText(const Tensor& tensor, int64_t index) {
 void AppendElements(const Tensor& tensor, std::string& out) {
   if (tensor.element_count() == 0) {
     out += "[]";
-  } else if (tensor.element_count() <= kMaxListedElements) {
+  } else if (tensor.element_count() <= kMaxListedElements || tensor.dtype() == DType::kString) {
     int64_t index = 0;
     AppendList(tensor, 0, index, out);
   } else {
@@ -199,6 +208,15 @@ bool AtNumber(Scanner& scanner) {
          word == "nan" || word == "true" || word == "false";
 }
 
+DType NumberType(Scanner& scanner, DType integer_type) {
+  const size_t start = scanner.Position();
+  const std::string_view text = scanner.NumberText();
+  scanner.Rewind(start);
+  if (text == "true" || text == "false") return DType::kBool;
+  return text.find_first_of(".eEn") == text.npos || text.starts_with("0x") ? integer_type
+                                                                           : DType::kF32;
+}
+
 bool AtElements(Scanner& scanner) {
   return scanner.Peek() == '[' || scanner.PeekWord() == "base64";
 }
@@ -211,7 +229,7 @@ Tensor ParseScalar(Scanner& scanner, DType dtype) {
 
 Tensor ParseElements(Scanner& scanner, DType dtype, const Extents& extents) {
   std::string bytes;
-  if (scanner.AcceptWord("base64")) {
+  if (dtype != DType::kString && scanner.AcceptWord("base64")) {
     ParseBase64(scanner, dtype, extents, bytes);
   } else {
     ParseList(scanner, dtype, extents, 0, bytes);

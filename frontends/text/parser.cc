@@ -3,66 +3,22 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/numbers.h"
-#include "compiler/ir/limits.h"
 #include "compiler/ir/ops.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/support/overloaded.h"
 #include "compiler/support/status_macros.h"
 #include "frontends/text/attributes.h"
+#include "frontends/text/datasets.h"
+#include "frontends/text/items.h"
 #include "frontends/text/literals.h"
 #include "frontends/text/scanner.h"
+#include "frontends/text/variables.h"
 
 namespace graft {
 namespace text {
 namespace {
 
 using Kind = Tree::Kind;
-
-// A tree with its leaves in it.
-struct Node {
-  Kind kind = Kind::kLeaf;
-  std::string type_name;
-  std::vector<Node> children;
-  // For containers with keys, each child's place in `children`.
-  std::map<std::string, size_t> places;
-
-  TensorType type;  // Of an argument's leaf, until it has a value.
-  Value value;
-  int leaf_index = 0;
-};
-
-// Numbers the leaves, appends them to `leaves`, and returns the structure.
-Tree Flatten(Node& node, std::vector<Node*>& leaves) {
-  Tree tree{node.kind, {}, std::vector<std::string>(node.places.size()), node.type_name};
-  for (const auto& [key, place] : node.places) tree.keys[place] = key;
-  if (node.kind == Kind::kLeaf) {
-    node.leaf_index = static_cast<int>(leaves.size());
-    leaves.push_back(&node);
-  }
-  for (Node& child : node.children) tree.children.push_back(Flatten(child, leaves));
-  return tree;
-}
-
-void AppendLeaves(const Node& node, Values& values) {
-  if (node.kind == Kind::kLeaf) values.push_back(node.value);
-  for (const Node& child : node.children) AppendLeaves(child, values);
-}
-
-int64_t NodeCount(const Node& node) {
-  int64_t count = 1;
-  for (const Node& child : node.children) count += NodeCount(child);
-  return count;
-}
-
-void SortByKey(Node& dict) {
-  std::vector<Node> sorted;
-  for (auto& [key, place] : dict.places) {
-    sorted.push_back(std::move(dict.children[place]));
-    place = sorted.size() - 1;
-  }
-  dict.children = std::move(sorted);
-}
 
 // Two spellings of one compound size need not have the same normal form.
 bool Agrees(const TensorType& stated, const TensorType& inferred) {
@@ -99,16 +55,18 @@ std::vector<TensorType> ResultsOfCall(const Function& callee, const Values& oper
 struct FileState {
   Module module;
   std::map<std::string, size_t> function_places;
+  VariableTypes variables;
   // Where functions are called before they are defined.
   std::map<std::string, size_t> forward_calls;
   // Naming a subtree or a callee is short, however many leaves it stands for.
   int64_t implied_nodes_left = 1 << 20;
 };
 
-class FunctionParser {
+class FunctionParser : private NestedSyntax {
  public:
-  FunctionParser(Scanner& scanner, FileState& file) : scanner_(scanner), file_(file) {}
-  ~FunctionParser() { scanner_.set_symbols(nullptr); }
+  FunctionParser(Scanner& scanner, FileState& file)
+      : scanner_(scanner), file_(file), variables_(scanner, builder_, file.variables) {}
+  ~FunctionParser() override { scanner_.set_symbols(nullptr); }
 
   // Adds the function to the file's module, unless the scanner fails.
   void Parse() {
@@ -125,7 +83,7 @@ class FunctionParser {
 
     scanner_.Expect('{');
     ParseStatements("return");
-    Node result = ParseTree(0, [&] { return ParseResultLeaf(); });
+    Node result = ParseTree(scanner_, 0, [&] { return ParseResultLeaf(); });
     std::vector<Node*> leaves;
     signature.result = Flatten(result, leaves);
     while (scanner_.AcceptWord("donate")) signature.donations.push_back(ParseDonation(result));
@@ -133,6 +91,7 @@ class FunctionParser {
 
     Values results;
     AppendLeaves(result, results);
+    variables_.Finish(signature, results);
     absl::StatusOr<Function> function = builder_.Finish(name, std::move(signature), results);
     if (!function.ok()) scanner_.FailAt(start, std::string(function.status().message()));
     if (!scanner_.ok()) return;
@@ -144,7 +103,7 @@ class FunctionParser {
  private:
   // An operand, or the place of a bare number whose type is not yet known.
   struct PendingOperand {
-    Value value;
+    std::optional<Item> item;
     size_t position = 0;
   };
 
@@ -153,6 +112,7 @@ class FunctionParser {
     size_t position = 0;
     Primitive primitive;
     Values operands;
+    Items carried;  // What a while takes or a case yields, which may include handles.
     std::map<std::string, AttributeValue> attributes;
   };
 
@@ -161,6 +121,11 @@ class FunctionParser {
   Value FailAt(size_t position, const std::string& message) {
     scanner_.FailAt(position, message);
     return Placeholder();
+  }
+
+  Value TensorOf(const Item& item, size_t position) {
+    if (const auto* value = std::get_if<Value>(&item)) return *value;
+    return FailAt(position, "this is " + KindName(item) + ", and a tensor is needed");
   }
 
   void ReportBuilderError(size_t position) {
@@ -177,7 +142,7 @@ class FunctionParser {
   Tree ParseArguments() {
     arguments_.kind = Kind::kNamedTuple;
     scanner_.Expect('(');
-    ParseChildren(arguments_, ')', 0, [&] {
+    ParseChildren(scanner_, arguments_, ')', 0, [&] {
       const size_t start = scanner_.Position();
       Node leaf{.type = scanner_.ParseType()};
       for (const Dim& dim : leaf.type.shape) {
@@ -190,72 +155,31 @@ class FunctionParser {
     scanner_.set_symbols(&symbols_);
     std::vector<Node*> leaves;
     Tree tree = Flatten(arguments_, leaves);
-    for (Node* leaf : leaves) leaf->value = builder_.AddParameter(leaf->type);
+    for (Node* leaf : leaves) leaf->item = builder_.AddParameter(leaf->type);
     return tree;
   }
 
-  Node ParseTree(int depth, const std::function<Node()>& parse_leaf) {
-    Node node{.kind = Kind::kNone};
-    if (depth > kMaxNesting) {
-      scanner_.FailAt(scanner_.Position(),
-                      absl::StrCat("the tree nests deeper than the limit of ", kMaxNesting));
-    } else if (scanner_.Accept('(')) {
-      node.kind = Kind::kTuple;
-      ParseChildren(node, ')', depth, parse_leaf);
-    } else if (scanner_.Accept('[')) {
-      node.kind = Kind::kList;
-      ParseChildren(node, ']', depth, parse_leaf);
-    } else if (scanner_.AcceptWord("named")) {
-      node.kind = Kind::kNamedTuple;
-      if (scanner_.Peek() != '(') node.type_name = scanner_.Name();
-      scanner_.Expect('(');
-      ParseChildren(node, ')', depth, parse_leaf);
-    } else if (const bool ordered = scanner_.AcceptWord("ordered");
-               ordered || scanner_.Peek() == '{') {
-      node.kind = Kind::kDict;
-      scanner_.Expect('{');
-      ParseChildren(node, '}', depth, parse_leaf);
-      if (!ordered) SortByKey(node);
-    } else if (!scanner_.AcceptWord("none")) {
-      return parse_leaf();
-    }
-    return node;
-  }
-
-  void ParseChildren(Node& node, char close, int depth, const std::function<Node()>& parse_leaf) {
-    scanner_.List(close, [&] {
-      if (node.kind == Kind::kDict || node.kind == Kind::kNamedTuple) {
-        const size_t start = scanner_.Position();
-        const std::string key = scanner_.Key();
-        if (!node.places.emplace(key, node.children.size()).second) {
-          return scanner_.FailAt(start, "the key " + Spelled(key) + " is repeated");
-        }
-        scanner_.Expect(':');
-      }
-      node.children.push_back(ParseTree(depth + 1, parse_leaf));
-    });
-  }
-
   Node ParseResultLeaf() {
-    if (!AtReference()) return {.value = ParseValue()};
+    if (!AtReference()) return {.item = ParseValue()};
     return ParseSubtree();
   }
 
   Node ParseSubtree() {
     const size_t start = scanner_.Position();
     const Node* node = ParseReference();
-    if (node == nullptr) return {.value = Placeholder()};
+    if (node == nullptr) return {.item = Placeholder()};
+    if (node->kind == Kind::kLeaf) return {.item = TensorOf(node->item, start)};
     CountImplied(NodeCount(*node) - 1, start);
     return *node;
   }
 
   Signature::Donation ParseDonation(const Node& result) {
     const size_t start = scanner_.Position();
-    const Node* from = ParseSteps(Child(arguments_));
+    const Node* from = ParseSteps(scanner_, ParseChild(scanner_, arguments_));
     if (!scanner_.AcceptWord("to") || !scanner_.AcceptWord("result")) {
       scanner_.FailExpected("'to result'");
     }
-    const Node* to = ParseSteps(&result);
+    const Node* to = ParseSteps(scanner_, &result);
     if (from == nullptr || to == nullptr || from->kind != Kind::kLeaf || to->kind != Kind::kLeaf) {
       scanner_.FailAt(start, "a donation is from one leaf to one leaf");
       return {};
@@ -265,38 +189,8 @@ class FunctionParser {
 
   // Names.
 
-  // Reads a key or an index, and returns that child.
-  const Node* Child(const Node& node) {
-    const size_t start = scanner_.Position();
-    const std::string key = scanner_.Key();
-    if (const auto found = node.places.find(key); found != node.places.end()) {
-      return &node.children[found->second];
-    }
-    size_t index = 0;
-    if (node.places.empty() && absl::SimpleAtoi(key, &index) && index < node.children.size()) {
-      return &node.children[index];
-    }
-    scanner_.FailAt(start, "there is nothing named " + Spelled(key) + " here");
-    return nullptr;
-  }
-
-  const Node* ParseSteps(const Node* node) {
-    while (node != nullptr && scanner_.Accept('.')) node = Child(*node);
-    return node;
-  }
-
-  // The character after the name that comes next, or zero if no name does.
-  char AfterName() {
-    const size_t start = scanner_.Position();
-    if (scanner_.Peek() != '"' && scanner_.PeekWord().empty()) return '\0';
-    scanner_.Name();
-    const char next = scanner_.AtEnd() ? ' ' : scanner_.Peek();
-    scanner_.Rewind(start);
-    return next;
-  }
-
   bool AtReference() {
-    const char next = AfterName();
+    const char next = scanner_.AfterName();
     return next != '\0' && next != '(' && next != '[' && !IsReserved(scanner_.PeekWord());
   }
 
@@ -305,40 +199,64 @@ class FunctionParser {
     const std::string name = scanner_.Name();
     for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
       if (const auto found = scope->find(name); found != scope->end()) {
-        return ParseSteps(&found->second);
+        return ParseSteps(scanner_, &found->second);
       }
     }
     scanner_.Rewind(start);
-    return ParseSteps(Child(arguments_));
+    return ParseSteps(scanner_, ParseChild(scanner_, arguments_));
   }
 
   struct Target {
     size_t position;
     std::string name;
+    bool is_variable;
     std::optional<TensorType> type;
   };
 
   Target ParseTarget() {
+    const size_t start = scanner_.Position();
+    const bool is_variable = scanner_.Accept('@');
     if (IsReserved(scanner_.PeekWord())) scanner_.FailExpected("a name that is not a keyword");
-    Target target{scanner_.Position(), scanner_.Name()};
+    Target target{start, scanner_.Name(), is_variable};
     if (scanner_.Accept(':')) target.type = scanner_.ParseType();
     return target;
   }
 
-  void Define(const std::vector<Target>& targets, const Values& values, size_t position) {
-    if (targets.size() != values.size()) {
+  std::vector<Target> ParseParameters() {
+    std::vector<Target> targets;
+    scanner_.Expect('(');
+    scanner_.List(')', [&] { targets.push_back(ParseTarget()); });
+    return targets;
+  }
+
+  size_t CountParameters() override {
+    const size_t start = scanner_.Position();
+    const size_t count = ParseParameters().size();
+    scanner_.Rewind(start);
+    return count;
+  }
+
+  void Define(const std::vector<Target>& targets, const Items& items, size_t position) {
+    if (targets.size() != items.size()) {
       return scanner_.FailAt(position, absl::StrCat("there are ", targets.size(), " names for ",
-                                                    values.size(), " values"));
+                                                    items.size(), " values"));
     }
     for (size_t i = 0; i < targets.size(); ++i) {
-      const auto& [where, name, type] = targets[i];
-      if (type && !Agrees(*type, values[i].type())) {
-        scanner_.FailAt(where, absl::StrCat(Spelled(name), " is ", values[i].type().ToString(),
+      const auto& [where, name, is_variable, type] = targets[i];
+      const Value value = type || is_variable ? TensorOf(items[i], where) : Value();
+      if (type && !Agrees(*type, value.type())) {
+        scanner_.FailAt(where, absl::StrCat(Spelled(name), " is ", value.type().ToString(),
                                             ", not ", type->ToString()));
       }
-      scopes_.back()[name].value = values[i];
+      if (is_variable) {
+        variables_.Assign(name, value, where, in_region());
+      } else {
+        scopes_.back()[name].item = items[i];
+      }
     }
   }
+
+  bool in_region() const { return scopes_.size() > 1; }
 
   // Statements.
 
@@ -347,9 +265,10 @@ class FunctionParser {
       const size_t start = scanner_.Position();
       if (scanner_.AcceptWord("origin")) {
         builder_.set_origin(scanner_.Name());
-      } else if (AfterName() == '\0' || IsReserved(scanner_.PeekWord())) {
+      } else if (scanner_.Peek() != '@' &&
+                 (scanner_.AfterName() == '\0' || IsReserved(scanner_.PeekWord()))) {
         scanner_.FailExpected("a statement or '" + terminator + "'");
-      } else if (AfterName() == '(') {
+      } else if (scanner_.AfterName() == '(') {
         ParseOp();
       } else {
         std::vector<Target> targets;
@@ -357,64 +276,67 @@ class FunctionParser {
           targets.push_back(ParseTarget());
         } while (scanner_.Accept(','));
         scanner_.Expect('=');
-        Define(targets, AfterName() == '(' ? ParseOp() : Values{ParseValue()}, start);
+        Define(targets, scanner_.AfterName() == '(' ? ParseOp() : Items{ParseItem(DType::kI32)},
+               start);
       }
     }
   }
 
-  Block ParseRegion(const std::vector<TensorType>& types, bool has_parameters) {
+  Block ParseRegion(const std::vector<TensorType>& types) override {
+    const size_t start = scanner_.Position();
+    const Items like(types.size());
+    Items results;
+    Block block = ParseRegion(types, &like, results);
+    for (const Item& result : results) TensorOf(result, start);
+    return block;
+  }
+
+  // The parameters stand for items like `like`. If that is null, there is no list of them.
+  Block ParseRegion(const std::vector<TensorType>& types, const Items* like, Items& results) {
     const std::string outer_origin = builder_.origin();
     const size_t outer_symbols = bound_symbols_.size();
     const size_t start = scanner_.Position();
     const Values parameters = builder_.BeginRegion(types);
     ReportBuilderError(start);
     scopes_.emplace_back();
-    if (has_parameters) {
-      std::vector<Target> targets;
-      scanner_.Expect('(');
-      scanner_.List(')', [&] { targets.push_back(ParseTarget()); });
-      Define(targets, parameters, start);
-    }
-    Values results;
+    if (like != nullptr) Define(ParseParameters(), Uncarried(*like, parameters), start);
     scanner_.Expect('{');
     ParseStatements("yield");
-    scanner_.List('}', [&] { results.push_back(ParseValue()); });
+    scanner_.List('}', [&] { results.push_back(ParseItem(DType::kI32)); });
     scopes_.pop_back();
     for (; bound_symbols_.size() > outer_symbols; bound_symbols_.pop_back()) {
       symbols_.erase(bound_symbols_.back());
     }
     builder_.set_origin(outer_origin);
-    return builder_.EndRegion(std::move(results));
+    return builder_.EndRegion(Carried(results));
   }
 
   // Expressions.
 
   Value ParseValue() {
     const size_t start = scanner_.Position();
-    if (AtNumber(scanner_)) return Constant(builder_, ParseScalar(scanner_, NumberType()));
+    return TensorOf(ParseItem(DType::kI32), start);
+  }
+
+  Item ParseItem(DType integer_type) override {
+    const size_t start = scanner_.Position();
+    if (AtNumber(scanner_)) {
+      return Constant(builder_, ParseScalar(scanner_, NumberType(scanner_, integer_type)));
+    }
+    if (scanner_.Accept('@')) return variables_.Read(scanner_.Name(), start);
     if (AtReference()) {
       const Node* node = ParseReference();
-      if (node != nullptr && node->kind == Kind::kLeaf) return node->value;
+      if (node != nullptr && node->kind == Kind::kLeaf) return node->item;
       return FailAt(start, "this is a tree, and a tensor is needed");
     }
-    if (AfterName() == '[') return ParseConstant();
-    if (AfterName() != '(') {
+    if (scanner_.AfterName() == '[') return ParseConstant();
+    if (scanner_.AfterName() != '(') {
       scanner_.FailExpected("a value");
       return Placeholder();
     }
-    const Values results = ParseOp();
+    const Items results = ParseOp();
     if (results.size() == 1) return results[0];
     return FailAt(start, absl::StrCat("this has ", results.size(), " results, and one is needed"));
-  }
-
-  // The type of the bare number that comes next, when nothing else gives it one.
-  DType NumberType() {
-    const size_t start = scanner_.Position();
-    const std::string_view text = scanner_.NumberText();
-    scanner_.Rewind(start);
-    if (text == "true" || text == "false") return DType::kBool;
-    return text.find_first_of(".eEn") == text.npos || text.starts_with("0x") ? DType::kI32
-                                                                             : DType::kF32;
   }
 
   Value ParseConstant() {
@@ -432,50 +354,66 @@ class FunctionParser {
     return constant;
   }
 
-  Values ParseOp() {
+  Items ParseOp() {
     Call call{scanner_.Position()};
     const std::string name = scanner_.Name();
-    const std::optional<Primitive> primitive = FindPrimitive(name);
-    if (!primitive) return {FailAt(call.position, "there is no op named " + Spelled(name))};
-    call.primitive = *primitive;
-    ParseArgumentsOf(call);
-    if (!scanner_.ok()) return {Placeholder()};
-    const Values results = Create(call);
+    Items results;
+    if (IsDatasetOp(name)) {
+      results = ParseDatasetOp(name, call.position, scanner_, builder_, *this);
+    } else if (const std::optional<Primitive> primitive = FindPrimitive(name)) {
+      call.primitive = *primitive;
+      ParseArgumentsOf(call);
+      if (!scanner_.ok()) return {Placeholder()};
+      const Values values = Create(call);
+      results = call.carried.empty() || !builder_.ok() ? AsItems(values)
+                                                       : Uncarried(call.carried, values);
+    } else {
+      FailAt(call.position, "there is no op named " + Spelled(name));
+    }
     ReportBuilderError(call.position);
-    return results;
+    return scanner_.ok() ? results : Items{Placeholder()};
   }
 
   void ParseArgumentsOf(Call& call) {
     std::vector<PendingOperand> operands;
     scanner_.Expect('(');
     scanner_.List(')', [&] {
-      if (AfterName() == '=') return ParseAttribute(call);
+      if (scanner_.AfterName() == '=') return ParseAttribute(call);
       const size_t start = scanner_.Position();
       if (!call.attributes.empty()) scanner_.FailAt(start, "operands come before attributes");
       if (AtNumber(scanner_)) {
         scanner_.NumberText();
-        operands.push_back({Value(), start});
+        operands.push_back({std::nullopt, start});
       } else if (std::holds_alternative<CallOp>(call.primitive) && AtReference()) {
         Values leaves;
         AppendLeaves(ParseSubtree(), leaves);
         for (Value leaf : leaves) operands.push_back({leaf});
       } else {
-        operands.push_back({ParseValue()});
+        operands.push_back({ParseItem(DType::kI32), start});
       }
     });
 
     const size_t end = scanner_.Position();
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (!operands[i].value) {
-        scanner_.Rewind(operands[i].position);
+      auto& [item, position] = operands[i];
+      if (!item) {
+        scanner_.Rewind(position);
         const std::optional<size_t> pair = PairedOperand(call.primitive, i, operands.size());
-        DType dtype =
-            std::holds_alternative<BindDimOp>(call.primitive) ? DType::kI64 : NumberType();
-        if (pair && operands[*pair].value) dtype = operands[*pair].value.dtype();
-        operands[i].value = Constant(builder_, ParseScalar(scanner_, dtype));
+        DType dtype = std::holds_alternative<BindDimOp>(call.primitive)
+                          ? DType::kI64
+                          : NumberType(scanner_, DType::kI32);
+        if (pair && operands[*pair].item) {
+          dtype = TensorOf(*operands[*pair].item, operands[*pair].position).dtype();
+        }
+        item = Constant(builder_, ParseScalar(scanner_, dtype));
       }
-      call.operands.push_back(operands[i].value);
+      if (std::holds_alternative<WhileOp>(call.primitive)) {
+        call.carried.push_back(*item);
+      } else {
+        call.operands.push_back(TensorOf(*item, position));
+      }
     }
+    if (!call.carried.empty()) call.operands = Carried(call.carried);
     scanner_.Rewind(end);
   }
 
@@ -546,8 +484,7 @@ class FunctionParser {
       if (callee == file_.function_places.end()) {
         file_.forward_calls.emplace(op->callee, call.position);
       } else if (!call.attributes.contains("results")) {
-        op->results = ResultsOfCall(file_.module.functions[callee->second], call.operands);
-        CountImplied(std::ssize(op->results), call.position);
+        return CallKnown(file_.module.functions[callee->second], call);
       }
     } else if (const auto* op = std::get_if<BindDimOp>(&call.primitive)) {
       if (!symbols_.insert(op->symbol).second) {
@@ -560,14 +497,45 @@ class FunctionParser {
     return builder_.Create(call.primitive, call.operands, std::move(regions));
   }
 
+  // Passes and assigns the callee's variables, unless the operands already include them.
+  Values CallKnown(const Function& callee, Call& call) {
+    const Signature& signature = callee.signature;
+    CountImplied(std::ssize(callee.body.results) + std::ssize(signature.reads), call.position);
+    const bool implies_variables =
+        call.operands.size() + signature.reads.size() == callee.body.parameters.size();
+    for (size_t i = 0; implies_variables && i < signature.reads.size(); ++i) {
+      call.operands.push_back(variables_.Read(signature.reads[i], call.position));
+    }
+    Values results =
+        builder_.Create(CallOp{callee.name, ResultsOfCall(callee, call.operands)}, call.operands);
+    if (!implies_variables || !builder_.ok()) return results;
+    const size_t leaf_count = results.size() - signature.assigns.size();
+    for (size_t i = 0; i < signature.assigns.size(); ++i) {
+      variables_.Assign(signature.assigns[i], results[leaf_count + i], call.position, in_region());
+    }
+    results.resize(leaf_count);
+    return results;
+  }
+
   std::vector<Block> ParseRegions(Call& call) {
     std::vector<Block> regions;
+    // Reads a loop's body or a branch, which must yield the like of what is carried.
+    const auto add_region = [&](const std::vector<TensorType>& types, const Items* parameters) {
+      const size_t start = scanner_.Position();
+      Items results;
+      regions.push_back(ParseRegion(types, parameters, results));
+      if (regions.size() == 1) call.carried = results;
+      const std::string mismatch = Mismatch(call.carried, results);
+      if (!mismatch.empty()) FailAt(start, "among what this region yields, " + mismatch);
+    };
     scanner_.Nested([&] {
       if (std::holds_alternative<WhileOp>(call.primitive)) {
-        regions.push_back(ParseRegion(TypesOf(call.operands), true));
-        regions.push_back(ParseRegion(TypesOf(call.operands), true));
+        Items condition;
+        regions.push_back(ParseRegion(TypesOf(call.operands), &call.carried, condition));
+        for (const Item& item : condition) TensorOf(item, call.position);
+        add_region(TypesOf(call.operands), &call.carried);
       } else if (std::holds_alternative<CaseOp>(call.primitive)) {
-        while (scanner_.Peek() == '{') regions.push_back(ParseRegion({}, false));
+        while (scanner_.Peek() == '{') add_region({}, nullptr);
       } else if (CombinedCount(call.primitive, 2 * call.operands.size()) > 0) {
         regions.push_back(ParseScalarRegion(call));
       }
@@ -591,7 +559,7 @@ class FunctionParser {
     std::vector<TensorType> scalars;
     for (size_t i = 0; i < 2 * count; ++i) scalars.push_back({operands[i % count].dtype(), {}});
     if (!with && scanner_.Peek() != '(') FailAt(call.position, "the op needs a region, or with=");
-    if (!with) return ParseRegion(scalars, true);
+    if (!with) return ParseRegion(scalars);
     return builder_.BuildRegion(scalars, [&](const Values& x) {
       if (count == 0) return Values();
       return Values{fn ? Apply(*fn, {x[0], x[count]}) : x[count]};
@@ -607,6 +575,7 @@ class FunctionParser {
   Scanner& scanner_;
   FileState& file_;
   Builder builder_;
+  FunctionVariables variables_;
   Node arguments_;
   std::vector<std::map<std::string, Node>> scopes_{1};
   std::set<std::string> symbols_;
@@ -630,8 +599,13 @@ absl::StatusOr<Module> ParseGraftText(std::string_view text, const std::string& 
   text::FileState file;
   text::ParseHeader(scanner);
   do {
-    text::FunctionParser(scanner, file).Parse();
+    if (scanner.AcceptWord("variable")) {
+      file.module.variables.push_back(text::ParseVariable(scanner, file.variables));
+    } else {
+      text::FunctionParser(scanner, file).Parse();
+    }
   } while (!scanner.AtEnd());
+  if (file.module.functions.empty()) scanner.FailExpected("'function'");
   for (const auto& [callee, position] : file.forward_calls) {
     if (file.function_places.contains(callee)) continue;
     scanner.FailAt(position, "there is no function named " + text::Spelled(callee));

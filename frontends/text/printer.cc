@@ -119,7 +119,7 @@ class FunctionPrinter {
     Texts references;
     Texts types;
     CollectReferences(signature.arguments, "", references);
-    for (size_t i = 0; i < body.parameters.size(); ++i) {
+    for (size_t i = 0; i < references.size(); ++i) {
       names_[body.parameters[i].id()] = references[i];
       types.push_back(body.parameters[i].type().ToString());
     }
@@ -128,9 +128,18 @@ class FunctionPrinter {
                     Spelled(function_.name), "(",
                     Commas(ChildTexts(signature.arguments, types, next)), ")",
                     signature.leaves_by_name ? " by_name" : "", " {\n");
+    for (size_t i = 0; i < signature.reads.size(); ++i) {
+      absl::StrAppend(&out_, "  ", Define(body.parameters[references.size() + i]), " = @",
+                      Spelled(signature.reads[i]), "\n");
+    }
     PrintOps(body, "  ", "");
+    const Texts uses = Uses(body.results);
+    next = uses.size() - signature.assigns.size();
+    for (const std::string& name : signature.assigns) {
+      absl::StrAppend(&out_, "  @", Spelled(name), " = ", uses[next++], "\n");
+    }
     next = 0;
-    absl::StrAppend(&out_, "  return ", TreeText(signature.result, Uses(body.results), next), "\n");
+    absl::StrAppend(&out_, "  return ", TreeText(signature.result, uses, next), "\n");
 
     Texts results;
     CollectReferences(signature.result, "result", results);
@@ -208,7 +217,8 @@ class FunctionPrinter {
     for (size_t i = 0; i < op.operands.size() && !shapes_differ; ++i) {
       const Tensor* fill = InlineFill(op.operands[i]);
       const std::optional<size_t> pair = PairedOperand(op.primitive, i, op.operands.size());
-      if (fill && pair && !InlineFill(op.operands[*pair]) && !IsComplex(fill->dtype())) {
+      if (fill && pair && !InlineFill(op.operands[*pair]) && !IsComplex(fill->dtype()) &&
+          fill->dtype() != DType::kString) {
         arguments[i] = ElementText(*fill, 0);
       }
     }
@@ -228,11 +238,23 @@ class FunctionPrinter {
   int next_name_ = 0;
 };
 
+void PrintVariable(const Variable& variable, std::string& out) {
+  absl::StrAppend(&out, "variable ", Spelled(variable.name), " = ", variable.type.ToString(), " ");
+  if (variable.initial.IsSplat()) {
+    out += ElementText(variable.initial, 0);
+  } else {
+    AppendElements(variable.initial, out);
+  }
+  out += '\n';
+}
+
 }  // namespace
 }  // namespace text
 
 std::string PrintGraftText(const Module& module) {
   std::string out = absl::StrCat("graft ", text::kFormatVersion, "\n");
+  if (!module.variables.empty()) out += '\n';
+  for (const Variable& variable : module.variables) text::PrintVariable(variable, out);
   for (const Function& function : module.functions) {
     out += '\n';
     text::FunctionPrinter(function, out).Print();

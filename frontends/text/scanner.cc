@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 
 #include "absl/strings/ascii.h"
@@ -22,6 +23,24 @@ bool IsDigit(char c) { return absl::ascii_isdigit(c); }
 bool IsWordCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 bool IsContinuationByte(char c) { return (c & 0xc0) == 0x80; }
 
+bool IsUtf8(std::string_view text) {
+  static constexpr std::array<uint32_t, 5> kSmallestOfSize = {0, 0, 0x80, 0x800, 0x10000};
+  for (size_t i = 0; i < text.size();) {
+    const auto lead = static_cast<uint8_t>(text[i++]);
+    const int size = std::countl_one(lead);
+    if (size == 0) continue;
+    if (size == 1 || size > 4) return false;
+    uint32_t code = lead & (0x7f >> size);
+    for (int k = 1; k < size; ++k) {
+      if (i == text.size() || !IsContinuationByte(text[i])) return false;
+      code = code << 6 | (text[i++] & 0x3f);
+    }
+    const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+    if (code < kSmallestOfSize[size] || code > 0x10ffff || is_surrogate) return false;
+  }
+  return true;
+}
+
 // The line around `column`, and under it a caret.
 std::string Excerpt(std::string_view line, size_t column) {
   size_t first = column - std::min(column, kExcerptRadius);
@@ -38,7 +57,9 @@ std::string Excerpt(std::string_view line, size_t column) {
 }  // namespace
 
 std::string Quoted(std::string_view text) {
-  return absl::StrCat("\"", absl::Utf8SafeCEscape({text.data(), text.size()}), "\"");
+  const absl::string_view bytes(text.data(), text.size());
+  return absl::StrCat("\"", IsUtf8(text) ? absl::Utf8SafeCEscape(bytes) : absl::CEscape(bytes),
+                      "\"");
 }
 
 bool IsReserved(std::string_view word) {
@@ -146,6 +167,15 @@ std::string Scanner::Name() {
     FailAt(start, "the string has an escape that is not one of C's");
   }
   return name;
+}
+
+char Scanner::AfterName() {
+  const size_t start = Position();
+  if (Peek() != '"' && PeekWord().empty()) return '\0';
+  Name();
+  const char next = AtEnd() ? ' ' : Peek();
+  Rewind(start);
+  return next;
 }
 
 std::string Scanner::Key() { return IsDigit(Peek()) ? std::string(TakeWhile(IsDigit)) : Name(); }

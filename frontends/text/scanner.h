@@ -45,6 +45,8 @@ class Scanner {
   bool AcceptWord(std::string_view word);
   // An identifier or a string.
   std::string Name();
+  // The character after the name that comes next, or zero if no name does.
+  char AfterName();
   // A name or digits.
   std::string Key();
   // What is between the quotes of a string, escapes and all.
