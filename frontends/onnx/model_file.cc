@@ -205,11 +205,9 @@ Tensor Unpack(DType dtype, const Extents& extents, int bits, const std::byte* pa
 absl::StatusOr<DType> ElementType(int64_t code) {
   using enum DType;
   static constexpr std::optional<DType> kTypes[] = {
-      std::nullopt, kF32,    kU8,         kI8,  kU16, kI16,    kI32,    kI64,  std::nullopt,
+      std::nullopt, kF32,    kU8,         kI8,  kU16, kI16,    kI32,    kI64,  kString,
       kBool,        kF16,    kF64,        kU32, kU64, kC64,    kC128,   kBF16, kF8E4M3FN,
       kF8E4M3FNUZ,  kF8E5M2, kF8E5M2FNUZ, kU4,  kI4,  kF4E2M1, kF8E8M0, kU2,   kI2};
-  constexpr int kStringCode = 8;
-  if (code == kStringCode) return Unsupported("strings are not supported");
   if (code < 0 || code >= std::size(kTypes) || !kTypes[code]) {
     return Invalid("the element type ", code, " is unknown");
   }
@@ -237,6 +235,12 @@ absl::StatusOr<Tensor> ModelFile::Read(const proto::Tensor& tensor) {
   const Extents extents(tensor.extents().begin(), tensor.extents().end());
   const TensorType type = {dtype, ToShape(extents)};
   GRAFT_RETURN_IF_ERROR(CheckType(type));
+  if (dtype == DType::kString) {
+    if (ElementCount(type.shape) != tensor.strings_size()) {
+      return Invalid(type.ToString(), " has ", tensor.strings_size(), " strings of data");
+    }
+    return Tensor::FromStrings(extents, std::vector(tensor.strings().begin(), tensor.strings().end()));
+  }
   const int bits = dtype == DType::kBool ? 8 : BitWidth(dtype);
   const uint64_t size = (ElementCount(type.shape).constant() * bits + 7) / 8;
 

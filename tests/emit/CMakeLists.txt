@@ -46,3 +46,31 @@ foreach(kind IN ITEMS o a so)
   add_dependencies(two_models_c_${kind} two_models_${kind})
   add_dependencies(two_models_cpp_${kind} two_models_${kind})
 endforeach()
+
+# One object with variables and strings, used from C and, on several threads, from C++.
+
+set(stateful "${CMAKE_CURRENT_BINARY_DIR}/o/stateful")
+add_custom_command(
+  OUTPUT "${stateful}.o" "${stateful}.h"
+  COMMAND graft compile "${CMAKE_CURRENT_SOURCE_DIR}/stateful.graft" -o "${stateful}.o"
+  DEPENDS graft stateful.graft
+  VERBATIM)
+add_custom_target(stateful_model DEPENDS "${stateful}.o")
+
+add_executable(stateful_c stateful.c)
+target_compile_options(stateful_c PRIVATE -pedantic)
+target_link_libraries(stateful_c PRIVATE "${stateful}.o" graft_runtime m)
+set_target_properties(stateful_c PROPERTIES
+  C_EXTENSIONS OFF RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+add_test(NAME stateful_c COMMAND stateful_c)
+
+graft_test(stateful_test SOURCES stateful_test.cc LIBRARIES "${stateful}.o" m)
+graft_add_sanitized_runtime(stateful_test thread graft_runtime)
+if(stateful_test_can_be_sanitized)
+  target_compile_options(stateful_test PRIVATE -fsanitize=thread)
+endif()
+
+foreach(test IN ITEMS stateful_c stateful_test)
+  target_include_directories(${test} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/o")
+  add_dependencies(${test} stateful_model)
+endforeach()

@@ -1,5 +1,6 @@
 """Model files: external data, fixed dimensions, and what is refused."""
 
+import json
 import subprocess
 
 import numpy as np
@@ -136,3 +137,13 @@ def test_damaged_files_never_crash(tmp_path):
         path.write_bytes(damaged)
         done = subprocess.run([GRAFT, "convert", path, "-o", "-"], capture_output=True, timeout=60)
         assert done.returncode in (0, 1), f"bit {bit}"
+
+
+def test_strings_move_and_compare(tmp_path):
+    g = Graph()
+    words = g.input(3, dtype=object)
+    known = g.Gather(np.array(["no", "yés"], object), [1, 0, 1])
+    chosen = g.Where(g.Equal(words, known), g.Constant(value_string="same"), words)
+    g.output(g.Concat(chosen, g.Constant(value_strings=["", "end"]), axis=0))
+    done = run(GRAFT, "run", g.save(tmp_path), '[["yés", "yés", "other"]]')
+    assert list(json.loads(done.stdout).values()) == [["same", "yés", "other", "", "end"]]

@@ -36,7 +36,8 @@ std::string TextOf(const std::vector<Tensor>& tensors) {
     out += tensor.type().ToString();
     const Tensor parts = RealParts(tensor);
     for (int64_t i = 0; i < parts.element_count(); ++i) {
-      out += " " + (std::isnan(parts.GetDouble(i)) ? "nan" : text::ElementText(parts, i));
+      const bool is_nan = IsFloat(parts.dtype()) && std::isnan(parts.GetDouble(i));
+      out += " " + (is_nan ? "nan" : text::ElementText(parts, i));
     }
     out += "\n";
   }

@@ -16,7 +16,14 @@ Outputs ImportConstant(Node& node) {
   if (node.Has("value_int")) return IntegerScalar(builder, DType::kI64, node.Int("value_int"));
   if (node.Has("value_ints")) return DimsValue(builder, ToShape(node.Ints("value_ints")));
   if (node.Has("value_float")) return Scalar(builder, DType::kF32, node.Float("value_float", 0));
-  if (!node.Has("value_floats")) return node.Refuse("a constant that holds no numbers");
+  if (node.Has("value_string")) {
+    return Constant(builder, Tensor::FromStrings({}, std::vector{node.String("value_string")}));
+  }
+  if (node.Has("value_strings")) {
+    const std::vector<std::string> strings = node.Strings("value_strings");
+    return Constant(builder, Tensor::FromStrings({std::ssize(strings)}, strings));
+  }
+  if (!node.Has("value_floats")) return node.Refuse("a constant that holds no value");
   const std::vector<double> values = node.Floats("value_floats");
   return Constant(builder, Tensor::FromDoubles(DType::kF32, {std::ssize(values)}, values));
 }
