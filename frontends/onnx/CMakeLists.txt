@@ -8,7 +8,7 @@ add_custom_command(
 set_source_files_properties("${schema}.cc" PROPERTIES COMPILE_OPTIONS -w)
 
 set(importers
-  broadcast.cc item.cc loop.cc node.cc op_table.cc
+  item.cc loop.cc node.cc op_table.cc
   ops/attention.cc ops/control_flow.cc ops/elementwise.cc ops/image.cc ops/indexing.cc
   ops/network.cc ops/quantized.cc ops/random.cc ops/recurrent.cc ops/reduction.cc ops/shape.cc
   ops/signal.cc ops/transformer.cc)

@@ -166,21 +166,10 @@ std::vector<std::string> Node::Strings(std::string_view name) const {
   return {attribute->texts().begin(), attribute->texts().end()};
 }
 
-int Node::Axis(int64_t axis, int rank) const {
-  if (axis >= -rank && axis < rank) return static_cast<int>(axis < 0 ? axis + rank : axis);
-  Fail(absl::StrCat("axis ", axis, " is outside rank ", rank));
-  return 0;
-}
+int Node::Axis(int64_t axis, int rank) const { return CheckedAxis(builder(), axis, rank); }
 
 Axes Node::AxesFrom(const Extents& axes, int rank) const {
-  Axes result;
-  for (int64_t given : axes) {
-    const int axis = Axis(given, rank);
-    if (std::ranges::count(result, axis) > 0) Fail(absl::StrCat("axis ", given, " is repeated"));
-    if (!ok()) return {};
-    result.push_back(axis);
-  }
-  return result;
+  return CheckedAxes(builder(), axes, rank);
 }
 
 std::optional<Tensor> Node::ConstantOf(Value value) const {

@@ -1,8 +1,8 @@
 // Attention and rotary embeddings, in ONNX's form and in those of com.microsoft.
 #include "compiler/composites/layers/attention.h"
 
+#include "compiler/composites/layers/broadcast.h"
 #include "compiler/composites/layers/indexing.h"
-#include "frontends/onnx/broadcast.h"
 #include "frontends/onnx/op_table.h"
 #include "frontends/onnx/ops/shared.h"
 

@@ -2,8 +2,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "compiler/composites/layers/activations.h"
+#include "compiler/composites/layers/broadcast.h"
 #include "compiler/composites/layers/quantization.h"
-#include "frontends/onnx/broadcast.h"
 #include "frontends/onnx/op_table.h"
 #include "frontends/onnx/ops/shared.h"
 

@@ -12,13 +12,6 @@
 namespace graft::onnx {
 namespace {
 
-// Counts a negative bound from the end, and clamps it to [low, high].
-Dim SliceBound(const Dim& bound, const Dim& size, const Dim& low, const Dim& high) {
-  if (ProvablyLessEqual(kMaxElements, bound)) return high;
-  if (ProvablyLessEqual(bound, -kMaxElements)) return Min(low, high);
-  return Min(Max(bound + size * Clamp(-bound, 0, 1), low), high);
-}
-
 Value SliceKnown(Value x, int axis, const Dim& start, const Dim& end, int64_t step) {
   const Dim size = x.dim(axis);
   step = std::clamp(step, -kMaxElements, kMaxElements);

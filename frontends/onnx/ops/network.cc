@@ -2,13 +2,13 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/composites/layers/broadcast.h"
 #include "compiler/composites/layers/einsum.h"
 #include "compiler/composites/layers/indexing.h"
 #include "compiler/composites/layers/normalization.h"
 #include "compiler/composites/layers/sampling.h"
 #include "compiler/composites/numerics/linear_algebra.h"
 #include "compiler/ir/limits.h"
-#include "frontends/onnx/broadcast.h"
 #include "frontends/onnx/op_table.h"
 #include "frontends/onnx/ops/shared.h"
 

@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "compiler/composites/layers/activations.h"
+#include "compiler/composites/layers/broadcast.h"
 #include "compiler/composites/layers/normalization.h"
 #include "compiler/composites/layers/quantization.h"
 #include "compiler/ir/limits.h"
-#include "frontends/onnx/broadcast.h"
 #include "frontends/onnx/op_table.h"
 #include "frontends/onnx/ops/shared.h"
 

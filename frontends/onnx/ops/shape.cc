@@ -1,9 +1,9 @@
 // Constants, shapes, and ops that only move elements.
 #include <algorithm>
 
+#include "compiler/composites/layers/broadcast.h"
 #include "compiler/composites/layers/indexing.h"
 #include "compiler/ir/limits.h"
-#include "frontends/onnx/broadcast.h"
 #include "frontends/onnx/op_table.h"
 
 namespace graft::onnx {
@@ -164,19 +164,7 @@ Outputs ImportFlatten(Node& node) {
 Outputs ImportSqueeze(Node& node) {
   const Value x = node.Input(0);
   const Extents given = node.ListOperand("axes", 13, 1).value_or(Extents{});
-  if (!given.empty()) return Squeeze(x, node.AxesFrom(given, x.rank()));
-  Axes axes;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const Dim size = x.dim(axis);
-    if (size != 0 && ProvablyLessEqual(size, 1)) {
-      axes.push_back(axis);
-    } else {
-      node.builder().RequireLessEqual(
-          1, Max(size - 1, 1 - size),
-          "the size " + size.ToString() + " is 1, which would change the result's rank");
-    }
-  }
-  return Squeeze(x, axes);
+  return given.empty() ? SqueezeAll(x) : Squeeze(x, node.AxesFrom(given, x.rank()));
 }
 
 Outputs ImportUnsqueeze(Node& node) {
@@ -216,16 +204,7 @@ Outputs ImportSplit(Node& node) {
     sizes.push_back(x.dim(axis) - size * (count - 1));
   }
   if (sizes.size() != count) return node.Fail("split needs one size for each output");
-  Values parts;
-  Dim start = 0;
-  for (const Dim& size : sizes) {
-    parts.push_back(SliceAxis(x, axis, start, size));
-    start += size;
-  }
-  node.builder().RequireEqual(
-      start, x.dim(axis),
-      "the sizes " + ToString(sizes) + " do not add up to " + x.dim(axis).ToString());
-  return parts;
+  return SplitInto(x, axis, sizes);
 }
 
 Outputs ImportExpand(Node& node) {

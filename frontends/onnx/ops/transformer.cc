@@ -1,7 +1,7 @@
 // The fused layers of com.microsoft that optimized transformers carry, other than attention.
 #include "compiler/composites/layers/activations.h"
+#include "compiler/composites/layers/broadcast.h"
 #include "compiler/composites/layers/normalization.h"
-#include "frontends/onnx/broadcast.h"
 #include "frontends/onnx/op_table.h"
 #include "frontends/onnx/ops/shared.h"
 
