@@ -1,0 +1,195 @@
+#include "compiler/gpu/device_program.h"
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "compiler/codegen/prepare.h"
+#include "compiler/gpu/attention.h"
+#include "compiler/gpu/lower.h"
+#include "compiler/ir/ops.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/kernel/kernel_builder.h"
+#include "compiler/passes/lower_exports.h"
+#include "compiler/plan/legalize.h"
+#include "compiler/plan/weights.h"
+#include "compiler/plan/workspace.h"
+#include "compiler/support/status_macros.h"
+
+namespace graft::gpu {
+namespace {
+
+// Cuts each long scan into runs, scans those side by side, and then adds to each what came before.
+class ScanSplitter : public Rewriter {
+  Values Rewrite(const Op& op, const Values& operands) override {
+    const auto* scan = op.As<ScanOp>();
+    const std::optional<ScalarFn> combiner =
+        scan != nullptr ? SimpleCombiner(op.regions[0]) : std::nullopt;
+    // A product of one run can overflow where the running product does not.
+    if (!combiner || IsNarrowFloat(op.result().dtype()) ||
+        (combiner == ScalarFn::kMul && IsFloat(op.result().dtype()))) {
+      return Copy(op, operands);
+    }
+    return {Split(*combiner, operands[0], scan->axis)};
+  }
+
+  Value Split(ScalarFn combiner, Value x, int axis) {
+    constexpr int64_t kLongScan = 1024;
+    constexpr int64_t kManyLines = 4096;
+    constexpr int64_t kRun = 64;
+    const Dim length = x.dim(axis);
+    if (!length.is_constant() || length.constant() < kLongScan ||
+        Estimate(ElementCount(x.shape())) / length.constant() >= kManyLines) {
+      return Scan(combiner, x, axis);
+    }
+    const Dim runs = CeilDiv(length, kRun);
+    const Value identity = IdentityOf(builder(), combiner, x.dtype());
+    const Value padded = PadAxis(x, identity, axis, 0, runs * kRun - length);
+    Shape shape = x.shape();
+    shape[axis] = kRun;
+    shape.insert(shape.begin() + axis, runs);
+    const Value within = Scan(combiner, Reshape(padded, shape), axis + 1);
+    const Value totals = SliceAxis(SliceAxis(within, axis + 1, kRun - 1, 1), axis, 0, runs - 1);
+    const Value before = PadAxis(Split(combiner, totals, axis), identity, axis, 1, 0);
+    return SliceAxis(Reshape(Binary(combiner, before, within), padded.shape()), axis, 0, length);
+  }
+};
+
+bool DeservesTiles(const Op& product) {
+  constexpr int64_t kLeastSide = 4;
+  constexpr int64_t kLeastMultiplies = 8192;
+  const ProductSizes sizes = SizesOfProduct(product);
+  return Estimate(sizes.rows) >= kLeastSide && Estimate(sizes.columns) >= kLeastSide &&
+         Estimate(sizes.depth) >= kLeastSide &&
+         Estimate(sizes.rows * sizes.columns * sizes.depth) >= kLeastMultiplies;
+}
+
+// Fused with what uses it, each of a few long rows would get just one block.
+bool ShouldBeSplit(const Op& reduce) {
+  constexpr int64_t kFewRows = 32;
+  constexpr int64_t kLongRow = 8192;
+  const int64_t rows = Estimate(ElementCount(reduce.result().shape()));
+  return rows < kFewRows && Estimate(ElementCount(reduce.operands[0].shape())) / rows > kLongRow;
+}
+
+// Tiles go through shared memory, so operands need no packing or padding.
+PackedFunction MarkProducts(Function function) {
+  PackedFunction marked = {std::move(function)};
+  WeightValues weights;
+  ForEachOp(marked.function.body, [&](const Op& op) {
+    weights.Consider(op);
+    if (op.Is<DotOp, ConvolutionOp>() && !weights.Contains(op.result()) && DeservesTiles(op)) {
+      marked.tiles[&op] = {};
+    } else if (op.Is<ReduceOp>() && ShouldBeSplit(op)) {
+      marked.panels.insert(op.result());
+    }
+  });
+  return marked;
+}
+
+// What every device of a kind allows.
+struct DeviceLimits {
+  explicit DeviceLimits(Target::Gpu gpu)
+      : shared_bytes(gpu == Target::Gpu::kCuda ? 48 << 10 : 31 << 10),
+        parameter_bytes(gpu == Target::Gpu::kCuda ? 4096 : 1024),
+        bytes_per_buffer(gpu == Target::Gpu::kCuda ? 8 : 16) {}
+
+  DeviceForm Checked(DeviceForm form) const {
+    for (const DeviceKernel& launch : form.launches) {
+      const Code& code = launch.code;
+      if (code.GlobalCount() * bytes_per_buffer + code.scalar_count * 8 > parameter_bytes) {
+        form.host_reason =
+            absl::StrCat("its ", code.GlobalCount(), " buffers are more than one launch can take");
+      } else if (code.SharedBytes() > shared_bytes) {
+        form.host_reason = "it needs more shared memory than a block has";
+      }
+    }
+    return form.host_reason.empty() ? std::move(form) : DeviceForm{.host_reason = form.host_reason};
+  }
+
+  int shared_bytes;
+  int parameter_bytes;
+  int bytes_per_buffer;
+};
+
+DeviceForm Lower(const Kernel& kernel) {
+  if (kernel.kind == Kernel::Kind::kSequential) return LowerSequential(kernel);
+  return kernel.kind == Kernel::Kind::kContraction ? LowerContraction(kernel) : LowerLoops(kernel);
+}
+
+// Fuses attention, and gives each kernel that is still used its form.
+void LowerKernels(DeviceProgram& device, const std::vector<PackedFunction>& functions,
+                  const DeviceLimits& limits) {
+  Program& program = device.program;
+  std::deque<Kernel> kernels(program.kernels.begin(), program.kernels.end());
+  program.kernels.clear();
+  std::map<std::string, int> fused_numbers;
+  std::map<int, DeviceForm> fused_forms;
+  AttentionFusion fusion = {limits.shared_bytes};
+  fusion.kernel = [&](int number) -> const Kernel& { return kernels[number]; };
+  fusion.add = [&](const std::string& key, int last, const std::function<DeviceForm()>& lower) {
+    const auto [entry, is_new] = fused_numbers.try_emplace(key, -1);
+    if (!is_new) return entry->second;
+    if (DeviceForm form = limits.Checked(lower()); form.host_reason.empty()) {
+      entry->second = static_cast<int>(kernels.size());
+      kernels.push_back(kernels[last]);
+      fused_forms[entry->second] = std::move(form);
+    }
+    return entry->second;
+  };
+
+  std::map<int, int> used_numbers;
+  for (size_t i = 0; i < functions.size(); ++i) {
+    FunctionPlan& plan = program.functions[i];
+    fusion.has_donations = !functions[i].function.signature.donations.empty();
+    if (FuseAttention(plan, fusion)) {
+      plan.slots.clear();
+      PlanWorkspace(plan);
+    }
+    ForEachKernelStep(plan.steps, [&](KernelStep& call) {
+      const auto [number, is_new] = used_numbers.try_emplace(call.kernel, program.kernels.size());
+      if (is_new) {
+        const Kernel& kernel = program.kernels.emplace_back(kernels[call.kernel]);
+        const bool is_fused = fused_forms.contains(call.kernel);
+        device.is_attention.push_back(is_fused);
+        device.forms.push_back(is_fused ? fused_forms[call.kernel] : limits.Checked(Lower(kernel)));
+      }
+      call.kernel = number->second;
+    });
+  }
+}
+
+std::set<int64_t> NumericLeaves(const Values& leaves) {
+  std::set<int64_t> numbers;
+  for (int64_t i = 0; i < std::ssize(leaves); ++i) {
+    if (leaves[i].dtype() != DType::kString) numbers.insert(i);
+  }
+  return numbers;
+}
+
+}  // namespace
+
+absl::StatusOr<DeviceProgram> PrepareForGpu(const Module& module, const Target& target) {
+  const std::vector<Pass> passes = {
+      {"split-scans", [](const Function& function) { return ScanSplitter().Run(function); }},
+      {"legalize", Legalize},
+  };
+  GRAFT_ASSIGN_OR_RETURN(Module inlined, LowerExports(module));
+  DeviceProgram device;
+  std::vector<PackedFunction> marked;
+  for (Function& function : inlined.functions) {
+    const Function& original = *module.Find(function.name);
+    device.movable_leaves.push_back(
+        {NumericLeaves(original.ArgumentLeaves()), NumericLeaves(original.ResultLeaves())});
+    GRAFT_ASSIGN_OR_RETURN(function, OptimizeFunction(function));
+    GRAFT_ASSIGN_OR_RETURN(function, RunPasses(std::move(function), passes));
+    marked.push_back(MarkProducts(std::move(function)));
+  }
+  GRAFT_ASSIGN_OR_RETURN(device.program, PlanProgram(marked));
+  LowerKernels(device, marked, DeviceLimits(target.gpu));
+  return device;
+}
+
+}  // namespace graft::gpu

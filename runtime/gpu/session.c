@@ -1,0 +1,466 @@
+#include "runtime/gpu/session.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "graft/device.h"
+#include "runtime/gpu/driver.h"
+
+/* Which device a call asks for: one that its stream names, or else an index. */
+typedef struct request {
+  graft_gpu_device device;
+  int index;
+} request;
+
+/* The model's code and weights on one device, which its sessions there share. */
+typedef struct residence {
+  struct residence* next;
+  request requested;
+  graft_gpu_device device;
+  void* module;
+  void* weights;
+  int session_count;
+} residence;
+
+typedef struct allocation {
+  void* memory;
+  size_t capacity;
+} allocation;
+
+/* A function's launches as a graph, and where the regions were when they were captured. */
+typedef struct recording {
+  void* graph;
+  void** regions;
+} recording;
+
+struct graft_gpu_session {
+  graft_device_use use;
+  const graft_gpu_program* program;
+  residence* home;
+  void* own_stream;
+  void** kernels;
+  /* These two have an item for each region. It is in our allocation, or else the caller's. */
+  allocation* allocations;
+  void** regions;
+  allocation* mirrors;
+  recording* recordings;
+
+  /* Of the call under way. */
+  graft_context* context;
+  uint32_t flags;
+  void* stream;
+  void* suspended_stream; /* While our own stream captures. */
+  bool must_wait;
+  graft_gpu_result failure;
+};
+
+static struct {
+  pthread_mutex_t lock;
+  bool has_driver;
+  /* From the environment. */
+  bool is_traced;
+  bool replays;
+  int default_index;
+  residence* residences;
+  /* Sessions for calls that bring no graft_device. They last as long as the process. */
+  graft_device_use* idle;
+} model = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void trace(const char* action, int64_t number) {
+  if (model.is_traced) fprintf(stderr, "graft gpu: %s %lld\n", action, (long long)number);
+}
+
+static bool is_ok(const graft_gpu_session* session) { return session->failure.status == GRAFT_OK; }
+
+/* Keeps the first failure, and returns whether there has been none. */
+static bool check(graft_gpu_session* session, graft_gpu_result result) {
+  if (is_ok(session)) session->failure = result;
+  return is_ok(session);
+}
+
+static graft_gpu_result no_host_memory(void) {
+  return graft_gpu_outcome(GRAFT_OUT_OF_MEMORY, "the host has too little free memory");
+}
+
+static int environment_number(const char* name) {
+  const char* text = getenv(name);
+  if (text == NULL) return 0;
+  char* end;
+  const long number = strtol(text, &end, 10);
+  return *end != '\0' || number < 0 || number > INT32_MAX ? -1 : (int)number;
+}
+
+static bool is_same(const request* a, const request* b) {
+  return a->device.context == b->device.context && a->device.id == b->device.id &&
+         a->index == b->index;
+}
+
+static graft_gpu_address address_of(const graft_gpu_session* session, int64_t region,
+                                    int64_t offset) {
+  const graft_gpu_address address = {session->regions[region], (uint64_t)offset};
+  return address;
+}
+
+static void upload(graft_gpu_session* session, int64_t region, int64_t offset, const void* from,
+                   int64_t bytes) {
+  if (!is_ok(session) || bytes == 0) return;
+  trace("upload", bytes);
+  session->must_wait = true;
+  check(session, graft_driver_upload(session->stream, address_of(session, region, offset), from,
+                                     (size_t)bytes));
+}
+
+static void download(graft_gpu_session* session, void* to, int64_t region, int64_t offset,
+                     int64_t bytes) {
+  if (!is_ok(session) || bytes == 0) return;
+  trace("download", bytes);
+  check(session, graft_driver_download(session->stream, to, address_of(session, region, offset),
+                                       (size_t)bytes));
+}
+
+/* The functions from here to find_session run under the lock. */
+
+static graft_gpu_result load_driver(void) {
+  if (model.has_driver) return graft_gpu_outcome(GRAFT_OK, NULL);
+  model.is_traced = environment_number("GRAFT_GPU_TRACE") > 0;
+  model.replays = environment_number("GRAFT_GPU_REPLAY") > 0;
+  model.default_index = environment_number("GRAFT_GPU_DEVICE");
+  const graft_gpu_result result = graft_driver_load();
+  model.has_driver = result.status == GRAFT_OK;
+  return result;
+}
+
+static void free_device_objects(graft_gpu_session* session) {
+  const graft_gpu_program* program = session->program;
+  for (int64_t i = 0; i < program->function_count; ++i) {
+    if (session->recordings[i].graph != NULL)
+      graft_driver_graphs->free(session->recordings[i].graph);
+  }
+  for (int64_t i = 0; i < program->region_count; ++i) {
+    if (session->allocations[i].memory != NULL) graft_driver_free(session->allocations[i].memory);
+  }
+  for (int64_t i = 0; i < program->kernel_count; ++i) {
+    if (session->kernels[i] != NULL) graft_driver_free_kernel(session->kernels[i]);
+  }
+  if (session->own_stream != NULL) graft_driver_free_stream(session->own_stream);
+  if (session->home->session_count > 1) return;
+  if (session->home->weights != NULL) graft_driver_free(session->home->weights);
+  if (session->home->module != NULL) graft_driver_free_module(session->home->module);
+}
+
+static void destroy(graft_gpu_session* session) {
+  residence* home = session->home;
+  if (home != NULL && graft_driver_enter(&home->device).status == GRAFT_OK) {
+    free_device_objects(session);
+    graft_driver_leave();
+  }
+  if (home != NULL && --home->session_count == 0) {
+    residence** link = &model.residences;
+    while (*link != home) link = &(*link)->next;
+    *link = home->next;
+    graft_driver_close(&home->device);
+    free(home);
+  }
+  for (int64_t i = 0; i < session->program->mirror_count; ++i) free(session->mirrors[i].memory);
+  free(session);
+}
+
+static void close_session(graft_device_use* use) {
+  pthread_mutex_lock(&model.lock);
+  destroy((graft_gpu_session*)use);
+  pthread_mutex_unlock(&model.lock);
+}
+
+/* The session and all its tables are one block. */
+static graft_gpu_session* allocate_session(const graft_gpu_program* program) {
+  const size_t regions = (size_t)program->region_count;
+  const size_t functions = (size_t)program->function_count;
+  graft_gpu_session* session =
+      calloc(1, sizeof *session + (regions + (size_t)program->mirror_count) * sizeof(allocation) +
+                    functions * sizeof(recording) +
+                    ((size_t)program->kernel_count + (functions + 1) * regions) * sizeof(void*));
+  if (session == NULL) return NULL;
+  session->use.close = close_session;
+  session->program = program;
+  session->allocations = (allocation*)(session + 1);
+  session->mirrors = session->allocations + regions;
+  session->recordings = (recording*)(session->mirrors + program->mirror_count);
+  session->kernels = (void**)(session->recordings + functions);
+  session->regions = session->kernels + program->kernel_count;
+  for (size_t i = 0; i < functions; ++i) {
+    session->recordings[i].regions = session->regions + (i + 1) * regions;
+  }
+  return session;
+}
+
+static bool find_home(graft_gpu_session* session, const request* wanted) {
+  residence* home = model.residences;
+  while (home != NULL && !is_same(&home->requested, wanted)) home = home->next;
+  if (home == NULL) {
+    if ((home = calloc(1, sizeof *home)) == NULL) return check(session, no_host_memory());
+    home->requested = *wanted;
+    home->device = wanted->device;
+    if (!check(session, graft_driver_open(wanted->index, &home->device))) {
+      free(home);
+      return false;
+    }
+    home->next = model.residences;
+    model.residences = home;
+  }
+  ++home->session_count;
+  session->home = home;
+  return true;
+}
+
+static void load_model(graft_gpu_session* session, const void* weights) {
+  const graft_gpu_program* program = session->program;
+  residence* home = session->home;
+  if (program->kernel_count > 0 &&
+      !check(session, graft_driver_build(&home->device, program, model.is_traced, &home->module))) {
+    return;
+  }
+  trace("weights", program->weights_size);
+  /* One byte more gives a region to weights that are all empty. */
+  const size_t size = (size_t)program->weights_size;
+  if (!check(session, graft_driver_allocate(&home->device, size + 1, &home->weights))) return;
+  const graft_gpu_address start = {home->weights, 0};
+  if (size > 0 && check(session, graft_driver_upload(session->own_stream, start, weights, size))) {
+    check(session, graft_driver_wait(session->own_stream));
+  }
+}
+
+static void set_up(graft_gpu_session* session, const request* wanted, const void* weights) {
+  if (!find_home(session, wanted)) return;
+  const residence* home = session->home;
+  if (!check(session, graft_driver_enter(&home->device))) return;
+  if (check(session, graft_driver_create_stream(&home->device, &session->own_stream)) &&
+      home->session_count == 1) {
+    load_model(session, weights);
+  }
+  session->regions[GRAFT_GPU_WEIGHTS] = home->weights;
+  for (int64_t i = 0; is_ok(session) && i < session->program->kernel_count; ++i) {
+    char name[24];
+    snprintf(name, sizeof name, "k%lld", (long long)i);
+    check(session, graft_driver_find_kernel(home->module, name, &session->kernels[i]));
+  }
+  graft_driver_leave();
+}
+
+/* Takes a session off the list that keeps it between calls, or else makes one. */
+static graft_gpu_result find_session(const graft_gpu_program* program, const graft_context* context,
+                                     const void* weights, graft_gpu_session** found) {
+  graft_device* device = context->device;
+  graft_gpu_result result = load_driver();
+  request wanted = {{NULL, 0}, device != NULL ? device->index : model.default_index};
+  if (result.status == GRAFT_OK && context->stream != NULL) {
+    result = graft_driver_identify(context->stream, &wanted.device);
+  }
+  if (result.status != GRAFT_OK) return result;
+  if (wanted.device.context != NULL) wanted.index = 0;
+
+  for (graft_device_use** link = device != NULL ? &device->uses : &model.idle; *link != NULL;
+       link = &(*link)->next) {
+    *found = (graft_gpu_session*)*link;
+    /* Other models' sessions have their own copy of close_session. */
+    if ((*link)->close != close_session || !is_same(&(*found)->home->requested, &wanted)) continue;
+    *link = (*link)->next;
+    return result;
+  }
+  if ((*found = allocate_session(program)) == NULL) return no_host_memory();
+  set_up(*found, &wanted, weights);
+  result = (*found)->failure;
+  if (result.status != GRAFT_OK) destroy(*found);
+  return result;
+}
+
+static void put_back(graft_gpu_session* session, graft_device* device) {
+  pthread_mutex_lock(&model.lock);
+  graft_device_use** list = device != NULL ? &device->uses : &model.idle;
+  session->use.next = *list;
+  *list = &session->use;
+  pthread_mutex_unlock(&model.lock);
+}
+
+static graft_gpu_result check_flags(uint32_t flags, const void* stream) {
+  if (flags >= 2 * GRAFT_DEVICE_PREPARE) {
+    return graft_gpu_outcome(GRAFT_BAD_ARGUMENT, "the graft_device has a flag that is not known");
+  }
+  if (graft_driver_needs_stream && stream == NULL &&
+      (flags & (GRAFT_DEVICE_ARGUMENTS | GRAFT_DEVICE_RESULTS)) != 0) {
+    return graft_gpu_outcome(GRAFT_BAD_ARGUMENT, "leaves on an OpenCL device need their queue");
+  }
+  return graft_gpu_outcome(GRAFT_OK, NULL);
+}
+
+graft_gpu_session* graft_gpu_begin(const graft_gpu_program* program, graft_context* context,
+                                   const void* weights, graft_status* status) {
+  graft_device* device = context->device;
+  const uint32_t flags = device != NULL ? device->flags : 0;
+  graft_gpu_session* session = NULL;
+  graft_gpu_result result = check_flags(flags, context->stream);
+  if (result.status == GRAFT_OK) {
+    pthread_mutex_lock(&model.lock);
+    result = find_session(program, context, weights, &session);
+    pthread_mutex_unlock(&model.lock);
+  }
+  if (result.status == GRAFT_OK) {
+    result = graft_driver_enter(&session->home->device);
+    if (result.status != GRAFT_OK) put_back(session, device);
+  }
+  if (result.status != GRAFT_OK) {
+    *status = result.status;
+    context->error = result.cause;
+    return NULL;
+  }
+  const uint32_t on_device = GRAFT_DEVICE_ARGUMENTS | GRAFT_DEVICE_RESULTS;
+  session->context = context;
+  session->flags = flags | (model.replays ? GRAFT_DEVICE_REPLAY : 0);
+  session->stream = context->stream != NULL ? context->stream : session->own_stream;
+  session->must_wait = context->stream == NULL || (flags & on_device) != on_device;
+  session->failure = result;
+  return session;
+}
+
+graft_status graft_gpu_end(graft_gpu_session* session, int64_t status) {
+  if (session->must_wait) check(session, graft_driver_wait(session->stream));
+  graft_driver_leave();
+  if (!is_ok(session)) {
+    status = session->failure.status;
+    session->context->error = session->failure.cause;
+  }
+  put_back(session, session->context->device);
+  return (graft_status)status;
+}
+
+void graft_gpu_reserve(graft_gpu_session* session, int64_t region, int64_t bytes) {
+  allocation* own = &session->allocations[region];
+  if (is_ok(session) && (own->memory == NULL || own->capacity < (size_t)bytes)) {
+    const graft_gpu_device* device = &session->home->device;
+    if (own->memory != NULL) {
+      check(session, graft_driver_wait(session->stream));
+      graft_driver_free(own->memory);
+      own->memory = NULL;
+    }
+    /* Room to spare keeps sizes that creep up from allocating in every call. */
+    const size_t needed = bytes > 0 ? (size_t)bytes : 1;
+    own->capacity += own->capacity / 2;
+    if (own->capacity <= needed ||
+        graft_driver_allocate(device, own->capacity, &own->memory).status != GRAFT_OK) {
+      own->capacity = needed;
+      if (!check(session, graft_driver_allocate(device, needed, &own->memory))) own->capacity = 0;
+    }
+    trace("allocate", (int64_t)own->capacity);
+  }
+  session->regions[region] = own->memory;
+}
+
+void graft_gpu_bind(graft_gpu_session* session, int64_t region, void* leaf, int64_t bytes,
+                    int64_t flag) {
+  if ((session->flags & flag) == 0) {
+    graft_gpu_reserve(session, region, bytes);
+  } else {
+    session->regions[region] = bytes > 0 ? leaf : session->home->weights;
+  }
+}
+
+int64_t graft_gpu_should_run(graft_gpu_session* session) {
+  return is_ok(session) && (session->flags & GRAFT_DEVICE_PREPARE) == 0;
+}
+
+static bool is_ours(const graft_gpu_session* session, int64_t region) {
+  return session->regions[region] == session->allocations[region].memory;
+}
+
+void graft_gpu_send(graft_gpu_session* session, int64_t region, const void* leaf, int64_t bytes) {
+  if (is_ours(session, region)) upload(session, region, 0, leaf, bytes);
+}
+
+void graft_gpu_receive(graft_gpu_session* session, int64_t region, void* leaf, int64_t bytes) {
+  if (is_ours(session, region)) download(session, leaf, region, 0, bytes);
+}
+
+void graft_gpu_launch(graft_gpu_session* session, int64_t kernel, int64_t blocks,
+                      const int64_t* words) {
+  if (!is_ok(session) || blocks <= 0) return;
+  const graft_gpu_kernel* shape = &session->program->kernels[kernel];
+  graft_gpu_address buffers[GRAFT_GPU_MOST_WORDS / 2];
+  for (int64_t i = 0; i < shape->buffer_count; ++i, words += 2) {
+    buffers[i] = address_of(session, words[0], words[1]);
+  }
+  trace("launch", kernel);
+  check(session, graft_driver_launch(session->stream, session->kernels[kernel], shape, blocks,
+                                     buffers, words));
+}
+
+void graft_gpu_copy(graft_gpu_session* session, int64_t to_region, int64_t to_offset,
+                    int64_t from_region, int64_t from_offset, int64_t bytes) {
+  const graft_gpu_address to = address_of(session, to_region, to_offset);
+  const graft_gpu_address from = address_of(session, from_region, from_offset);
+  /* A donated argument may be its own result. */
+  if (!is_ok(session) || bytes == 0 || (to.memory == from.memory && to.offset == from.offset))
+    return;
+  trace("copy", bytes);
+  check(session, graft_driver_copy(session->stream, to, from, (size_t)bytes));
+}
+
+void* graft_gpu_fetch(graft_gpu_session* session, int64_t mirror, int64_t region, int64_t offset,
+                      int64_t bytes) {
+  enum { kAlignment = 64 };
+  allocation* host = &session->mirrors[mirror];
+  if (is_ok(session) && (host->memory == NULL || host->capacity < (size_t)bytes)) {
+    check(session, graft_driver_wait(session->stream));
+    free(host->memory);
+    host->capacity = (size_t)bytes + kAlignment;
+    if (posix_memalign(&host->memory, kAlignment, host->capacity) != 0) {
+      host->memory = NULL;
+      check(session, no_host_memory());
+    }
+  }
+  download(session, host->memory, region, offset, bytes);
+  return is_ok(session) ? host->memory : NULL;
+}
+
+void graft_gpu_put(graft_gpu_session* session, int64_t mirror, int64_t region, int64_t offset,
+                   int64_t bytes) {
+  upload(session, region, offset, session->mirrors[mirror].memory, bytes);
+}
+
+static void replay(graft_gpu_session* session, int64_t function) {
+  trace("replay", function);
+  check(session, graft_driver_graphs->replay(session->stream, session->recordings[function].graph));
+}
+
+int64_t graft_gpu_begin_fixed(graft_gpu_session* session, int64_t function) {
+  if (!is_ok(session)) return false;
+  if (graft_driver_graphs == NULL || (session->flags & GRAFT_DEVICE_REPLAY) == 0) return true;
+  recording* record = &session->recordings[function];
+  const size_t bytes = (size_t)session->program->region_count * sizeof(void*);
+  if (record->graph != NULL && memcmp(record->regions, session->regions, bytes) == 0) {
+    replay(session, function);
+    return false;
+  }
+  if (record->graph != NULL) graft_driver_graphs->free(record->graph);
+  record->graph = NULL;
+  memcpy(record->regions, session->regions, bytes);
+  /* The caller's stream may be one that cannot capture. */
+  trace("capture", function);
+  if (!check(session, graft_driver_graphs->begin_capture(session->own_stream))) return false;
+  session->suspended_stream = session->stream;
+  session->stream = session->own_stream;
+  return true;
+}
+
+void graft_gpu_end_fixed(graft_gpu_session* session, int64_t function) {
+  if (session->suspended_stream == NULL) return;
+  session->stream = session->suspended_stream;
+  session->suspended_stream = NULL;
+  recording* record = &session->recordings[function];
+  if (check(session, graft_driver_graphs->end_capture(session->own_stream, &record->graph))) {
+    replay(session, function);
+  } else if (record->graph != NULL) {
+    graft_driver_graphs->free(record->graph);
+    record->graph = NULL;
+  }
+}
