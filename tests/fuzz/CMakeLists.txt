@@ -1,0 +1,23 @@
+# libFuzzer programs. Without GRAFT_FUZZ their sources are only compiled, so that they keep building.
+function(graft_fuzzer name)
+  if(GRAFT_FUZZ)
+    add_executable(${name} ${name}.cc)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT ${name}.cc)
+    target_compile_options(${name} PRIVATE -O0)
+  endif()
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+graft_fuzzer(fuzz_graft_text graft_text)
+graft_fuzzer(fuzz_stablehlo graft_stablehlo)
+graft_fuzzer(fuzz_inputs graft_llvm graft_text)
+if(GRAFT_FUZZ)
+  # graft_emit would bring the whole back end with it.
+  target_sources(fuzz_inputs PRIVATE "${PROJECT_SOURCE_DIR}/compiler/emit/descriptor.cc")
+  graft_add_sanitized_runtime(fuzz_inputs address,undefined graft_runtime graft_program)
+  target_compile_options(fuzz_inputs_runtime PRIVATE -O1)
+else()
+  target_link_libraries(fuzz_inputs PRIVATE graft_runtime)
+endif()

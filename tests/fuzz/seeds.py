@@ -1,0 +1,192 @@
+"""Writes samples of each input format, for the fuzzers and for damage.py.
+
+    seeds.py FOLDER [FORMAT...]
+
+Each format gets a folder of its own. `tensorflow` needs TensorFlow, and is written only on request.
+"""
+
+import functools
+import json
+import re
+import shutil
+import sys
+from collections import namedtuple
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# fuzz_inputs.cc has the same signatures.
+SIGNATURES = {
+    "images": "images: f32[n, 7, 5]",
+    "matrix": "x: i32[n, m]",
+    "raw": "x: bf16[n]",
+    "tree": 'p: {"é/": c64[n], e: f16[0, n], t: (none, bool[], u64[2, 1])}, q: i4[]',
+}
+
+
+def write_graft(folder):
+    for path in [*ROOT.glob("samples/*/*.graft"), *ROOT.glob("tests/*/*.graft")]:
+        shutil.copy(path, folder)
+    page = (ROOT / "docs/graft-text.md").read_text()
+    for number, text in enumerate(re.findall(r"```graft\n(.*?)```", page, re.DOTALL)):
+        (folder / f"example{number}.graft").write_text(text)
+
+
+def write_json(folder):
+    shutil.copy(ROOT / "samples/demo/images.json", folder)
+    (folder / "matrix.json").write_text('\ufeff{"x": [[1.0, -2e1],\r\n [3, 2147483647]]}')
+    (folder / "raw.json").write_text('[[0.5, "nan", -Infinity, 1e-40]]', encoding="utf-16")
+    tree = {"é/": [[1.5, "-inf"]], "e": [], "t": [None, True, [[2**64 - 1], [25]]]}
+    (folder / "tree.json").write_text(json.dumps({"q": -8, "p": tree}))
+
+
+def write_npy(folder):
+    np.save(folder / "images.npy", np.ones((1, 7, 5)))
+    np.save(folder / "raw.npy", np.arange(3, dtype=np.uint16).view("V2"))
+    with open(folder / "matrix.npy", "wb") as file:
+        matrix = np.asfortranarray(np.arange(6).reshape(2, 3), ">i8")
+        np.lib.format.write_array(file, matrix, version=(3, 0))
+
+
+def write_npz(folder):
+    np.savez(folder / "images.npz", np.ones((1, 7, 5), np.float32))
+    np.savez_compressed(folder / "matrix.npz", x=(np.arange(120) ** 2 // 7 % 11).reshape(2, 60))
+    leaves = {
+        "p/é~1": np.complex64([1j]),
+        "p/e": np.zeros((0, 1), np.float16),
+        "p/t/1": True,
+        "p/t/2": np.uint64([[1], [2]]),
+        "q": np.uint8(7).view("V1"),
+    }
+    np.savez_compressed(folder / "tree.npz", **leaves)
+
+
+@functools.cache
+def jax_exports():
+    import jax
+    import jax.numpy as jnp
+    from jax import lax
+
+    State = namedtuple("State", ["mean", "count"])
+    jax.export.register_namedtuple_serialization(State, serialized_name="State")
+
+    def dense(params, x):
+        return {"p": jax.nn.softmax(jnp.tanh(x @ params["w"] + np.float32([1, 2, 3])))}
+
+    def convolution(x, w):
+        y = lax.conv_general_dilated(x, w, (1, 2), "SAME", rhs_dilation=(2, 1))
+        return lax.reduce_window(y, -jnp.inf, lax.max, (1, 1, 2, 2), (1, 1, 2, 2), "VALID")
+
+    def control(state, i):
+        mean = lax.fori_loop(0, i, lambda k, x: x.at[k].add(x[i]), state.mean)
+        return State(lax.cond(i > 2, jnp.sort, jnp.cumsum, mean), state.count + 1), None
+
+    def numerics(a, key):
+        bits = lax.rng_bit_generator(key, (3,))[1]
+        return [jnp.fft.rfft(a), lax.top_k(a, 2), lax.erf_inv(a).astype(jnp.bfloat16), bits >> 3]
+
+    def movement(x):
+        y = jnp.concatenate([jnp.pad(x, 1)[::-1, ::2].T.ravel(), jnp.arange(x.shape[0])])
+        return y.argmax(), lax.dynamic_slice(x, (0, 1), (1, 2))
+
+    def floats(shape):
+        return jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape), np.float32)
+
+    programs = [
+        (dense, {"w": floats("2, 3")}, floats("n, 2")),
+        (convolution, floats("1, 2, 6, 6"), floats("3, 2, 2, 2")),
+        (control, State(floats("4"), np.int32(0)), np.int32(1)),
+        (numerics, floats("4"), np.zeros(4, np.uint32)),
+        (movement, floats("2*n, 3")),
+    ]
+    return [(f.__name__, jax.export.export(jax.jit(f))(*arguments)) for f, *arguments in programs]
+
+
+def write_mlir(folder):
+    for name, exported in jax_exports():
+        text = exported.mlir_module()
+        if name != "dense":
+            text = re.sub(r"(?m)^#loc.*\n| loc\((#loc\d*|unknown)\)", "", text)
+            text = re.sub(r' loc\("[^"]*"(\(#loc\d*\))?\)', "", text)
+        (folder / f"{name}.mlir").write_text(text)
+
+
+def write_jaxexport(folder):
+    for name, exported in jax_exports():
+        (folder / f"{name}.jaxexport").write_bytes(exported.serialize())
+        (folder / f"{name}.mlirbc").write_bytes(exported.mlir_module_serialized)
+
+
+ONNX_GRAPHS = {
+    "network": """(float[n, 2, 6, 6] x, float[3, 2, 3, 3] w) => (float[n, 27] y) {
+        c = Conv <pads = [1, 1, 1, 1]> (x, w)
+        r = Relu(c)
+        p = MaxPool <kernel_shape = [2, 2], strides = [2, 2], ceil_mode = 1> (r)
+        f = Flatten(p)
+        y = Softmax(f) }""",
+    "shapes": """(float[n, 4] x, int64[2] i) => (float[] y, int64[] z)
+        <int64[2] shape = {-1, 2}, int64[1] one = {1}, float[2] scales = {1.0, 1.5}> {
+        r = Reshape(x, shape)
+        g = Gather <axis = 1> (r, i)
+        b = Resize <mode = "linear"> (g, , scales)
+        y, z = TopK(b, one) }""",
+    "loop": """(float[3] x, int64 count, bool go) => (float[3] y, float[] all) {
+        y, all = Loop(count, go, x) <body = step (int64 i, bool more, float[3] v)
+                                               => (bool still, float[3] next, float each) {
+            still = Identity(more)
+            next = Mul(v, x)
+            each = ReduceSum <keepdims = 0> (next) }> }""",
+}
+
+
+def write_onnx(folder):
+    import onnx
+
+    for name, graph in ONNX_GRAPHS.items():
+        header = '<ir_version: 9, opset_import: ["": 19]> '
+        onnx.save(onnx.parser.parse_model(f"{header}{name} {graph}"), folder / f"{name}.onnx")
+
+
+def write_tensorflow(folder):
+    import tensorflow as tf
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    class Model(tf.Module):
+        def __init__(self):
+            self.w = tf.Variable(np.eye(2, 3, dtype=np.float32))
+            self.biases = [tf.Variable(np.float32([1, 2, 3])), tf.Variable(np.float32(4))]
+
+        @tf.function(input_signature=[tf.TensorSpec([None, 2])])
+        def __call__(self, x):
+            return {"y": tf.nn.softmax(x @ self.w + self.biases[0])[:, 1:] * self.biases[1]}
+
+    model = Model()
+    function = model.__call__.get_concrete_function()
+    tf.saved_model.save(model, str(folder / "saved"), signatures=function)
+    graph = convert_variables_to_constants_v2(function).graph.as_graph_def()
+    (folder / "graph.pb").write_bytes(graph.SerializeToString())
+    (folder / "graph.pbtxt").write_text(str(graph))
+
+
+WRITERS = {
+    "graft": write_graft,
+    "json": write_json,
+    "npy": write_npy,
+    "npz": write_npz,
+    "mlir": write_mlir,
+    "jaxexport": write_jaxexport,
+    "onnx": write_onnx,
+    "tensorflow": write_tensorflow,
+}
+
+
+def write(folder, formats):
+    for name in formats:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        WRITERS[name](folder / name)
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]), sys.argv[2:] or [name for name in WRITERS if name != "tensorflow"])
