@@ -1,9 +1,12 @@
 #include "cli/check.h"
 
 #include <algorithm>
-#include <cmath>
+#include <cstdio>
 
 #include "absl/strings/str_format.h"
+#include "cli/compare.h"
+#include "cli/divergence.h"
+#include "cli/origins.h"
 #include "cli/tensors.h"
 #include "compiler/emit/descriptor.h"
 #include "compiler/emit/emit.h"
@@ -17,6 +20,11 @@ namespace {
 
 // Dimensions left open take this size: above 1, so that broadcasts cannot hide faults.
 constexpr int64_t kSeededDimension = 3;
+
+double ToleranceOf(const Options& options) {
+  return options.tolerance.value_or(options.target.precision == Target::Precision::kBF16 ? 3e-2
+                                                                                         : 1e-4);
+}
 
 std::vector<Tensor> Views(const std::vector<graft_tensor>& leaves) {
   std::vector<Tensor> tensors;
@@ -49,92 +57,114 @@ absl::StatusOr<std::vector<Tensor>> ReadResults(Job& job, const std::string& pat
   return Views(leaves);
 }
 
-struct Verdict {
-  bool matches;
-  std::string detail;
+// A linked executable, for as long as it lives.
+class Executable {
+ public:
+  static absl::StatusOr<Executable> Link(const Module& module, const CompiledCode& code,
+                                         const Options& options) {
+    Executable executable;
+    executable.seed_ = options.seed;
+    GRAFT_ASSIGN_OR_RETURN(executable.staging_, Staging::InTemporaryFolder());
+    GRAFT_ASSIGN_OR_RETURN(executable.path_,
+                           StageExecutable(module, code, options.target, *executable.staging_));
+    return executable;
+  }
+
+  absl::StatusOr<std::vector<Tensor>> Call(Job& job, const graft_function& function,
+                                           const std::vector<graft_tensor>& inputs) const {
+    const std::string input = staging_->Path("input.npz"), output = staging_->Path("output.npz");
+    GRAFT_RETURN_IF_ERROR(
+        job.Check(graft_write_npz(&job, input.c_str(), function.arguments, inputs.data())));
+    GRAFT_RETURN_IF_ERROR(staging_->Run({path_, "--function", function.name, "--seed",
+                                         std::to_string(seed_), input, "-o", output}));
+    return ReadResults(job, output, *function.result);
+  }
+
+ private:
+  std::unique_ptr<Staging> staging_;
+  std::string path_;
+  uint64_t seed_ = 0;
 };
 
-std::string Position(int64_t index, const Extents& extents) {
-  Shape position(extents.size());
-  for (size_t axis = extents.size(); axis-- > 0; index /= extents[axis]) {
-    position[axis] = index % extents[axis];
-  }
-  return ToString(position);
-}
+// The comparison of one function's results.
+struct Outcome {
+  std::string function;
+  std::vector<graft_tensor> inputs;
+  std::vector<int> differing;  // Leaves.
+};
 
-Verdict CompareIntegers(const Tensor& got, const Tensor& expected) {
-  for (int64_t i = 0; i < got.element_count(); ++i) {
-    if (got.GetInteger(i) == expected.GetInteger(i)) continue;
-    return {false, absl::StrCat("at ", Position(i, got.extents()), ": ", got.GetInteger(i),
-                                ", expected ", expected.GetInteger(i))};
-  }
-  return {true, "exact"};
-}
-
-Verdict CompareFloats(const Tensor& got, const Tensor& expected, double tolerance) {
-  const DType part = RealPartType(got.dtype());
-  const int parts = IsComplex(got.dtype()) ? 2 : 1;
-  const Extents flat = {got.element_count() * parts};
-  const Tensor a = got.Reinterpreted(part, flat), b = expected.Reinterpreted(part, flat);
-  double largest = 0, worst = 0;
-  int64_t worst_index = 0;
-  for (int64_t i = 0; i < flat[0]; ++i) {
-    const double x = a.GetDouble(i), y = b.GetDouble(i);
-    if (std::isfinite(y)) largest = std::max(largest, std::abs(y));
-    if (x == y || (std::isnan(x) && std::isnan(y))) continue;
-    const double error = std::isnan(x - y) ? INFINITY : std::abs(x - y);
-    if (error > worst) {
-      worst = error;
-      worst_index = i;
-    }
-  }
-  if (worst == 0) return {true, "exact"};
-  // A narrow float cannot be closer than its last place.
-  tolerance = std::max(tolerance, std::ldexp(1.0, -FormatOf(part).mantissa_bits));
-  Verdict verdict = {worst <= tolerance * largest,
-                     absl::StrFormat("error %.2g of the largest value", worst / largest)};
-  if (!verdict.matches) {
-    absl::StrAppendFormat(&verdict.detail, ", at %s: %.9g, expected %.9g",
-                          Position(worst_index / parts, got.extents()), a.GetDouble(worst_index),
-                          b.GetDouble(worst_index));
-  }
-  return verdict;
-}
-
-Verdict Compare(const Tensor& got, const Tensor& expected, double tolerance) {
-  if (got.type() != expected.type()) return {false, "expected " + expected.type().ToString()};
-  return IsFloat(RealPartType(got.dtype())) ? CompareFloats(got, expected, tolerance)
-                                            : CompareIntegers(got, expected);
-}
-
-// Returns how many leaves differ.
-absl::StatusOr<int> CheckFunction(const Module& module, const Descriptor& descriptor,
-                                  const Options& options, const Staging& staging,
-                                  const std::string& program) {
+absl::StatusOr<Outcome> CheckFunction(Job& job, const Module& module, const Descriptor& descriptor,
+                                      const Executable& executable, const Options& options) {
   const graft_function& function = descriptor.function();
-  const std::string input = staging.Path("input.npz"), output = staging.Path("output.npz");
-  Job job;
-  GRAFT_ASSIGN_OR_RETURN(const auto inputs, ChooseInputs(job, function, options));
-  GRAFT_ASSIGN_OR_RETURN(const std::vector<Tensor> expected,
-                         options.expected.empty()
-                             ? Evaluate(module, descriptor.source(), Views(inputs), options.seed)
-                             : ReadResults(job, options.expected, descriptor.result()));
-  GRAFT_RETURN_IF_ERROR(
-      job.Check(graft_write_npz(&job, input.c_str(), function.arguments, inputs.data())));
-  GRAFT_RETURN_IF_ERROR(staging.Run({program, "--function", function.name, "--seed",
-                                     std::to_string(options.seed), input, "-o", output}));
+  Outcome outcome = {function.name};
+  GRAFT_ASSIGN_OR_RETURN(outcome.inputs, ChooseInputs(job, function, options));
+  GRAFT_ASSIGN_OR_RETURN(
+      const std::vector<Tensor> expected,
+      options.expected.empty()
+          ? Evaluate(module, descriptor.source(), Views(outcome.inputs), options.seed)
+          : ReadResults(job, options.expected, descriptor.result()));
   GRAFT_ASSIGN_OR_RETURN(const std::vector<Tensor> got,
-                         ReadResults(job, output, descriptor.result()));
+                         executable.Call(job, function, outcome.inputs));
 
   absl::PrintF("function %s\n", function.name);
-  int differing = 0;
-  for (size_t i = 0; i < got.size(); ++i) {
-    const Verdict verdict = Compare(got[i], expected[i], options.tolerance);
-    differing += !verdict.matches;
+  for (int i = 0; i < std::ssize(got); ++i) {
+    const Verdict verdict = Compare(got[i], expected[i], ToleranceOf(options));
+    if (!verdict.matches) outcome.differing.push_back(i);
     absl::PrintF("  %-7s %s: %s, %s\n", verdict.matches ? "ok" : "DIFFERS",
                  descriptor.result().leaves[i].path, got[i].type().ToString(), verdict.detail);
   }
-  return differing;
+  return outcome;
+}
+
+// See Trial.
+absl::StatusOr<std::optional<std::string>> TryAgainstEvaluator(
+    const Module& module, const std::vector<graft_tensor>& inputs, const Options& options) {
+  GRAFT_ASSIGN_OR_RETURN(const auto descriptor, Descriptor::Create(module.functions.front()));
+  GRAFT_ASSIGN_OR_RETURN(const CompiledCode code, GenerateCode(module, {options.target}));
+  GRAFT_ASSIGN_OR_RETURN(const Executable executable, Executable::Link(module, code, options));
+  Job job;
+  GRAFT_ASSIGN_OR_RETURN(const std::vector<Tensor> got,
+                         executable.Call(job, descriptor->function(), inputs));
+  GRAFT_ASSIGN_OR_RETURN(const std::vector<Tensor> expected,
+                         Evaluate(module, descriptor->source(), Views(inputs), options.seed));
+  for (size_t i = 0; i < got.size(); ++i) {
+    const Verdict verdict = Compare(got[i], expected[i], ToleranceOf(options));
+    if (!verdict.matches) return got[i].type().ToString() + ", " + verdict.detail;
+  }
+  return std::nullopt;
+}
+
+void PrintDivergence(const Divergence& divergence) {
+  constexpr size_t kCallsShown = 20, kOriginsShown = 40;
+  absl::PrintF("  first op: %s, which gives %s\n", divergence.op, divergence.difference);
+  if (divergence.calls.empty()) {
+    absl::PrintF("  no kernel computes it, since it was rewritten into the ops around it\n");
+  }
+  for (size_t i = 0; i < std::min(divergence.calls.size(), kCallsShown); ++i) {
+    const CodeSummary::KernelCall& call = divergence.function.calls[divergence.calls[i]];
+    absl::PrintF("  %s #%d, call %d of %d: %s %s, from %s\n",
+                 i == 0 ? "first kernel:" : "then kernel: ", call.kernel, divergence.calls[i] + 1,
+                 divergence.function.calls.size(), call.kind, call.result_type,
+                 ListOrigins(call, kOriginsShown));
+  }
+}
+
+void Explain(const Module& module, const Outcome& outcome, const Options& options) {
+  absl::PrintF("where %s leaves the evaluator\n", outcome.function);
+  std::fflush(stdout);
+  const absl::StatusOr<std::optional<Divergence>> divergence = FindDivergence(
+      module, outcome.function, outcome.differing, options.target, [&](const Module& shortened) {
+        return TryAgainstEvaluator(shortened, outcome.inputs, options);
+      });
+  if (!divergence.ok()) {
+    absl::PrintF("  the search failed: %s\n", divergence.status().message());
+  } else if (*divergence) {
+    PrintDivergence(**divergence);
+  } else if (options.expected.empty()) {
+    absl::PrintF("  nowhere, when the leaves that differ are compiled on their own\n");
+  } else {
+    absl::PrintF("  nowhere: the two agree, so look at the inputs, the file or the import\n");
+  }
 }
 
 }  // namespace
@@ -144,14 +174,20 @@ absl::Status Check(const Module& module, const CompiledCode& code, const Options
   if (descriptors.size() > 1 && !(options.arguments.empty() && options.expected.empty())) {
     return Invalid("INPUT and --expect are for one function; choose it with --function");
   }
-  GRAFT_ASSIGN_OR_RETURN(const auto staging, Staging::InTemporaryFolder());
-  GRAFT_ASSIGN_OR_RETURN(const std::string program,
-                         StageExecutable(module, code, options.target, *staging));
-  int differing = 0;
-  for (const auto& descriptor : descriptors) {
-    GRAFT_ASSIGN_OR_RETURN(const int count,
-                           CheckFunction(module, *descriptor, options, *staging, program));
-    differing += count;
+  Job job;
+  std::vector<Outcome> outcomes;
+  {
+    // Gone before the search starts, which stages executables of its own.
+    GRAFT_ASSIGN_OR_RETURN(const Executable executable, Executable::Link(module, code, options));
+    for (const auto& descriptor : descriptors) {
+      GRAFT_ASSIGN_OR_RETURN(outcomes.emplace_back(),
+                             CheckFunction(job, module, *descriptor, executable, options));
+    }
+  }
+  size_t differing = 0;
+  for (const Outcome& outcome : outcomes) {
+    differing += outcome.differing.size();
+    if (!outcome.differing.empty() && options.search) Explain(module, outcome, options);
   }
   if (differing == 0) return absl::OkStatus();
   return Invalid(differing, differing == 1 ? " leaf differs from " : " leaves differ from ",

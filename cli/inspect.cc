@@ -7,8 +7,11 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "cli/origins.h"
+#include "cli/picture.h"
 #include "compiler/codegen/codegen.h"
 #include "compiler/emit/descriptor.h"
+#include "compiler/emit/staging.h"
 #include "compiler/support/status_macros.h"
 #include "llvm/Support/JSON.h"
 #include "runtime/program/describe.h"
@@ -37,39 +40,39 @@ OpCounts CountOps(const Module& module, const Function& root) {
   return counts;
 }
 
-std::string Bytes(int64_t count) {
-  if (count < 10'000) return absl::StrCat(count, " bytes");
-  if (count < 1'000'000) return absl::StrFormat("%.1f KB", count / 1e3);
-  return absl::StrFormat("%.1f MB", count / 1e6);
-}
-
 void PrintKernels(const FunctionSummary& summary) {
   constexpr size_t kOriginsShown = 3;
-  absl::PrintF("  workspace: %s\n",
-               summary.workspace_size ? Bytes(*summary.workspace_size) : "depends on the sizes");
+  absl::PrintF("  workspace: %s\n", summary.workspace_size ? FormatBytes(*summary.workspace_size)
+                                                           : "depends on the sizes");
   absl::PrintF("  kernel calls: %d\n", summary.calls.size());
   for (const CodeSummary::KernelCall& call : summary.calls) {
-    const size_t shown = std::min(call.origins.size(), kOriginsShown);
-    std::string origins = absl::StrJoin(call.origins.begin(), call.origins.begin() + shown, ", ");
-    if (shown < call.origins.size()) {
-      absl::StrAppend(&origins, " and ", call.origins.size() - shown, " more");
-    }
-    absl::PrintF("    #%-4d %-12s %-24s %s\n", call.kernel, call.kind, call.result_type, origins);
+    absl::PrintF("    #%-4d %-12s %-24s %s%s\n", call.kernel, call.kind, call.result_type,
+                 ListOrigins(call, kOriginsShown),
+                 call.placement.empty() ? "" : " [" + call.placement + "]");
   }
+}
+
+void PrintNames(const char* heading, const std::vector<std::string>& names) {
+  if (!names.empty()) absl::PrintF("  %s: %s\n", heading, absl::StrJoin(names, ", "));
 }
 
 void PrintText(const Module& module, const Descriptors& descriptors, const Target& target,
                const absl::StatusOr<CodeSummary>& summary) {
   for (size_t i = 0; i < descriptors.size(); ++i) {
     graft_describe_function(stdout, &descriptors[i]->function());
+    PrintNames("reads", descriptors[i]->source().signature.reads);
+    PrintNames("assigns", descriptors[i]->source().signature.assigns);
     absl::PrintF("  ops: %s\n", absl::StrJoin(CountOps(module, descriptors[i]->source()), ", ",
                                               absl::PairFormatter(" ")));
     if (summary.ok()) PrintKernels(summary->functions[i]);
     absl::PrintF("\n");
   }
+  for (const Variable& variable : module.variables) {
+    absl::PrintF("variable %s: %s\n", variable.name, variable.type.ToString());
+  }
   if (summary.ok()) {
     absl::PrintF("target: %s\ndistinct kernels: %d\nweights: %s\n", target.name,
-                 summary->kernel_count, Bytes(summary->weights_size));
+                 summary->kernel_count, FormatBytes(summary->weights_size));
   } else {
     absl::PrintF("cannot be compiled: %s\n", summary.status().message());
   }
@@ -77,6 +80,12 @@ void PrintText(const Module& module, const Descriptors& descriptors, const Targe
 
 llvm::json::Value Text(const std::string& text) {
   return llvm::json::isUTF8(text) ? text : llvm::json::fixUTF8(text);
+}
+
+void WriteTexts(llvm::json::OStream& json, const char* key, const std::vector<std::string>& texts) {
+  json.attributeArray(key, [&] {
+    for (const std::string& text : texts) json.value(Text(text));
+  });
 }
 
 void WriteNode(llvm::json::OStream& json, const graft_node& node) {
@@ -127,9 +136,8 @@ void WriteKernels(llvm::json::OStream& json, const FunctionSummary& summary) {
         json.attribute("kernel", call.kernel);
         json.attribute("kind", call.kind);
         json.attribute("result", Text(call.result_type));
-        json.attributeArray("origins", [&] {
-          for (const std::string& origin : call.origins) json.value(Text(origin));
-        });
+        WriteTexts(json, "origins", call.origins);
+        if (!call.placement.empty()) json.attribute("placement", Text(call.placement));
       });
     }
   });
@@ -140,11 +148,21 @@ void WriteFunction(llvm::json::OStream& json, const Module& module, const Descri
   json.attribute("name", function.name);
   json.attribute("dims", function.InputSymbols());
   json.attributeObject("arguments",
-                       [&] { WriteTree(json, descriptor.arguments(), function.body.parameters); });
+                       [&] { WriteTree(json, descriptor.arguments(), function.ArgumentLeaves()); });
   json.attributeObject("result",
-                       [&] { WriteTree(json, descriptor.result(), function.body.results); });
+                       [&] { WriteTree(json, descriptor.result(), function.ResultLeaves()); });
+  WriteTexts(json, "reads", function.signature.reads);
+  WriteTexts(json, "assigns", function.signature.assigns);
   json.attributeObject("ops", [&] {
     for (const auto& [name, count] : CountOps(module, function)) json.attribute(name, count);
+  });
+}
+
+void WriteVariable(llvm::json::OStream& json, const Variable& variable) {
+  json.attribute("name", Text(variable.name));
+  json.attribute("dtype", graft_dtype_name(static_cast<graft_dtype>(variable.type.dtype)));
+  json.attributeArray("shape", [&] {
+    for (const Dim& dim : variable.type.shape) json.value(dim.constant());
   });
 }
 
@@ -162,6 +180,11 @@ void PrintJson(const Module& module, const Descriptors& descriptors, const Targe
         });
       }
     });
+    json.attributeArray("variables", [&] {
+      for (const Variable& variable : module.variables) {
+        json.object([&] { WriteVariable(json, variable); });
+      }
+    });
     json.attribute("target", target.name);
     if (summary.ok()) {
       json.attribute("kernel_count", summary->kernel_count);
@@ -175,9 +198,14 @@ void PrintJson(const Module& module, const Descriptors& descriptors, const Targe
 
 }  // namespace
 
-absl::Status Inspect(const Module& module, const Target& target, bool as_json) {
+absl::Status Inspect(const Module& module, const Options& options) {
   GRAFT_ASSIGN_OR_RETURN(const Descriptors descriptors, DescribeExports(module));
-  (as_json ? PrintJson : PrintText)(module, descriptors, target, SummarizeCode(module, target));
+  const absl::StatusOr<CodeSummary> summary = SummarizeWithOrigins(module, options.target);
+  if (!options.svg.empty()) {
+    GRAFT_RETURN_IF_ERROR(summary.status());
+    GRAFT_RETURN_IF_ERROR(ReplaceFile(options.svg, DrawSvg(descriptors, *summary)));
+  }
+  (options.json ? PrintJson : PrintText)(module, descriptors, options.target, summary);
   return absl::OkStatus();
 }
 

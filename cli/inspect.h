@@ -1,13 +1,12 @@
 #pragma once
 
 #include "absl/status/status.h"
+#include "cli/options.h"
 #include "compiler/ir/graph.h"
-#include "schedules/target.h"
 
 namespace graft {
 
-// Prints the exported functions' trees, ops, kernels and memory. A model that
-// cannot be compiled still shows its trees and ops, and why.
-absl::Status Inspect(const Module& module, const Target& target, bool as_json);
+// Prints a module's functions, trees, ops, kernels and memory, and draws them if asked to.
+absl::Status Inspect(const Module& module, const Options& options);
 
 }  // namespace graft

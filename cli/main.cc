@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -10,6 +11,7 @@
 
 #include "cli/bind.h"
 #include "cli/check.h"
+#include "cli/depfile.h"
 #include "cli/inspect.h"
 #include "cli/options.h"
 #include "cli/reference.h"
@@ -62,10 +64,18 @@ absl::Status Convert(const Module& module, const std::string& output) {
     std::fwrite(text.data(), 1, text.size(), stdout);
     return absl::OkStatus();
   }
-  GRAFT_ASSIGN_OR_RETURN(const auto staging, Staging::Beside(output));
-  const absl::StatusOr<std::string> staged = staging->Write("model.graft", text);
-  GRAFT_RETURN_IF_ERROR(Within(output, staged.status()));
-  return Staging::Publish({{*staged, output}});
+  return ReplaceFile(output, text);
+}
+
+absl::Status Compile(const Module& module, const Options& options, ProgressLine& progress) {
+  std::string rule;
+  if (!options.depfile.empty()) {
+    GRAFT_ASSIGN_OR_RETURN(
+        rule, DependencyRule(options.emit.output, SourceFiles(options.model, options.bindings)));
+  }
+  GRAFT_ASSIGN_OR_RETURN(const CompiledCode code, Generate(module, options, progress));
+  GRAFT_RETURN_IF_ERROR(Emit(module, code, options.target, options.emit));
+  return rule.empty() ? absl::OkStatus() : ReplaceFile(options.depfile, rule);
 }
 
 // Returns only on failure. The executable takes over this process, with its file
@@ -91,17 +101,28 @@ absl::Status CheckOutputs(const Options& options) {
   if (options.command == Command::kCompile) {
     GRAFT_RETURN_IF_ERROR(CheckEmitOptions(options.emit, options.target));
     outputs = OutputFiles(options.emit);
+    if (std::ranges::count(outputs, options.depfile) > 0 && !options.depfile.empty()) {
+      return Invalid(options.depfile, ": the depfile would replace an output");
+    }
+    if (!options.depfile.empty()) outputs.push_back(options.depfile);
+  } else if (options.command == Command::kInspect && !options.svg.empty()) {
+    outputs = {options.svg};
   } else if (options.command == Command::kConvert && options.emit.output != "-") {
     outputs = {options.emit.output};
   } else if (options.command == Command::kCheck ||
              (options.command == Command::kRun && !options.reference)) {
     return CheckEmitOptions({}, options.target);
   }
+  std::vector<std::string> sources;
   for (const std::string& output : outputs) {
     GRAFT_RETURN_IF_ERROR(CheckWritable(output));
     std::error_code ignored;
-    if (std::filesystem::equivalent(output, options.model, ignored)) {
-      return Invalid(output, ": the output would replace the model");
+    if (!std::filesystem::exists(output, ignored)) continue;
+    if (sources.empty()) sources = SourceFiles(options.model, options.bindings);
+    for (const std::string& source : sources) {
+      if (!std::filesystem::equivalent(output, source, ignored)) continue;
+      return Invalid(output, ": the output would replace the model",
+                     source == options.model ? "" : "'s data");
     }
   }
   return absl::OkStatus();
@@ -117,11 +138,9 @@ absl::StatusOr<int> Execute(const Options& options) {
   }
 
   switch (options.command) {
-    case Command::kCompile: {
-      GRAFT_ASSIGN_OR_RETURN(const CompiledCode code, Generate(module, options, progress));
-      GRAFT_RETURN_IF_ERROR(Emit(module, code, options.target, options.emit));
+    case Command::kCompile:
+      GRAFT_RETURN_IF_ERROR(Compile(module, options, progress));
       break;
-    }
     case Command::kRun: {
       std::vector<const char*> argv = {"graft run"};
       for (const std::string& argument : options.arguments) argv.push_back(argument.c_str());
@@ -135,7 +154,7 @@ absl::StatusOr<int> Execute(const Options& options) {
       break;
     }
     case Command::kInspect:
-      GRAFT_RETURN_IF_ERROR(Within(options.model, Inspect(module, options.target, options.json)));
+      GRAFT_RETURN_IF_ERROR(Within(options.model, Inspect(module, options)));
       break;
     case Command::kConvert:
       GRAFT_RETURN_IF_ERROR(Convert(module, options.emit.output));

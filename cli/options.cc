@@ -1,7 +1,9 @@
 #include "cli/options.h"
 
+#include <algorithm>
 #include <iostream>
 #include <map>
+#include <string_view>
 
 #include "CLI/App.hpp"
 #include "CLI/Config.hpp"
@@ -60,7 +62,9 @@ CLI::App& AddCommand(CLI::App& app, Command which, const std::string& name, cons
                      Options& options) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.preparse_callback([&options, which](size_t) { options.command = which; });
-  command.add_option("MODEL", options.model, "A .onnx, .mlir, .jaxexport or .graft file")
+  command
+      .add_option("MODEL", options.model,
+                  "A .onnx, .mlir, .jaxexport, .pb, .pbtxt or .graft file, or a SavedModel")
       ->type_name("")
       ->required();
   AddRepeated(command, "--function", "NAME", "Take only this function; may be repeated",
@@ -97,7 +101,8 @@ struct CodeFlags {
 void AddCodeOptions(CLI::App& command, CodeFlags& flags) {
   command
       .add_option("--target", flags.target,
-                  "host (default), x86-64-v2, x86-64-v3, x86-64-v4 or aarch64")
+                  "host (default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64 or wasm32;\n"
+                  "+cuda or +opencl adds a GPU; a comma list picks at run time")
       ->type_name("T");
   AddRepeated(
       command, "--precision", "f32|bf16",
@@ -134,6 +139,8 @@ void AddProgramOptions(CLI::App& run, Options& options) {
   pass_on("--threads", "N", "By default, the CPUs that the process may use");
   pass_on("--seed", "N", "For random ops and for --bench's inputs");
   pass_on("--runs", "N", "How many calls --bench times");
+  pass_on("--load-state", "FILE.npz", "Start from these values of the model's variables");
+  pass_on("--save-state", "FILE.npz", "Write the variables' values after the last call");
   run.add_flag_callback(
       "--bench", [&] { options.arguments.emplace_back("--bench"); }, "Time the call");
   run.add_flag_callback(
@@ -155,6 +162,26 @@ void TakeInputs(CLI::App& command, Options& options) {
   });
 }
 
+// Where the calls after the first start. Only the executable reads those.
+int FindLaterCalls(int argc, char** argv) {
+  if (argc < 2 || std::string_view(argv[1]) != "run") return argc;
+  for (int i = 2; i < argc && std::string_view(argv[i]) != "--"; ++i) {
+    if (std::string_view(argv[i]) == "--then") return i;
+  }
+  return argc;
+}
+
+// Compiling only some functions would turn the variables that the others assign into constants.
+void LeaveFunctionToProgram(Options& options) {
+  const auto needs_state = [](const std::string& word) {
+    return word == "--then" || word == "--load-state" || word == "--save-state";
+  };
+  if (options.load.functions.size() != 1 || std::ranges::none_of(options.arguments, needs_state))
+    return;
+  options.arguments.insert(options.arguments.begin(), {"--function", options.load.functions[0]});
+  options.load.functions.clear();
+}
+
 }  // namespace
 
 std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
@@ -168,11 +195,15 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
   CLI::App& compile = AddCommand(app, Command::kCompile, "compile",
                                  "Write an object, a library or an executable", options);
   compile
-      .add_option("-o", options.emit.output, "x.o, x.a or x.so, with x.h; or else an executable")
+      .add_option("-o", options.emit.output,
+                  "x.o, x.a or x.so, with x.h; x.wasm, with x.mjs; or else an executable")
       ->type_name("OUT")
       ->required();
   AddCodeOptions(compile, code);
   AddOutputOptions(compile, options.emit);
+  compile
+      .add_option("--depfile", options.depfile, "Also write a Make rule that lists the files read")
+      ->type_name("FILE");
   compile.final_callback([&] {
     if (!options.emit.link_statically || IsExecutableName(options.emit.output)) return;
     throw CLI::ValidationError("--static", "only an executable can be linked statically");
@@ -186,13 +217,23 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
   run.add_flag("--reference", options.reference, "Evaluate with plain loops instead of compiling");
   AddProgramOptions(run, options);
   TakeInputs(run, options);
+  run.footer(
+      run.get_footer() +
+      "\n--then starts another call, with its own --function, INPUT and -o. Variables carry over.");
 
   CLI::App& check = AddCommand(app, Command::kCheck, "check",
                                "Compare compiled code with the evaluator or a file", options);
   AddCodeOptions(check, code);
   check.add_option("--expect", options.expected, "The expected leaves")->type_name("OUT.npz");
-  check.add_option("--tolerance", options.tolerance,
-                   "The error allowed, relative to a leaf's largest value; by default 1e-4");
+  check
+      .add_option("--tolerance", options.tolerance,
+                  "The error allowed, relative to a leaf's largest value; by default 1e-4, or 3e-2 "
+                  "for bf16")
+      ->type_name("X")
+      ->check(CLI::NonNegativeNumber.description(""));
+  check.add_flag_callback(
+      "--no-search", [&] { options.search = false; },
+      "Do not look for the first kernel that diverges");
   check.add_option("--seed", options.seed,
                    "For random ops, and for the values if there is no INPUT");
   TakeInputs(check, options);
@@ -201,6 +242,8 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
                                  "Show functions, trees, ops, kernels and memory", options);
   AddCodeOptions(inspect, code);
   inspect.add_flag("--json", options.json, "Print JSON");
+  inspect.add_option("--svg", options.svg, "Draw the kernels and the workspace over time")
+      ->type_name("FILE");
 
   AddCommand(app, Command::kConvert, "convert", "Write the native graph description", options)
       .add_option("-o", options.emit.output, "The file to write, or - for standard output")
@@ -211,8 +254,9 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
     command->add_flag("--profile", options.profile, "Time each kernel, and print a table at exit");
   }
 
+  const int later_calls = FindLaterCalls(argc, argv);
   try {
-    app.parse(argc, argv);
+    app.parse(later_calls, argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
@@ -225,6 +269,8 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
     std::cerr << app.help();
     return kExitBadUsage;
   }
+  options.arguments.insert(options.arguments.end(), argv + later_calls, argv + argc);
+  LeaveFunctionToProgram(options);
   const absl::StatusOr<Target> parsed = ParseTarget(code.target);
   if (!parsed.ok()) {
     std::cerr << "graft: " << parsed.status().message() << "\n";

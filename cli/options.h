@@ -25,14 +25,17 @@ struct Options {
   Target target;
   bool profile = false;
   EmitOptions emit;  // `convert` uses only the output.
+  std::string depfile;
 
   // For `run`, all that the executable is given. For `check`, the inputs.
   std::vector<std::string> arguments;
   bool reference = false;
   bool json = false;
+  std::string svg;
 
   std::string expected;
-  double tolerance = 1e-4;
+  std::optional<double> tolerance;
+  bool search = true;  // For the first kernel that diverges.
   uint64_t seed = 0;
 };
 

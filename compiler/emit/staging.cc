@@ -98,6 +98,15 @@ absl::Status CopyBytes(const std::string& from, const std::string& to) {
   return target ? absl::OkStatus() : Within(to, SystemError(errno));
 }
 
+absl::Status ReplaceByCopy(const std::string& from, const std::string& to) {
+  const std::string copy = absl::StrCat(to, ".graft-", getpid());
+  std::error_code error;
+  if (fs::copy_file(from, copy, error)) fs::rename(copy, to, error);
+  if (!error) return absl::OkStatus();
+  unlink(copy.c_str());
+  return SystemError(error.value());
+}
+
 }  // namespace
 
 Staging::Staging(std::string folder) : folder_(std::move(folder)) {
@@ -182,13 +191,21 @@ absl::Status Staging::Publish(const std::vector<Move>& moves) {
   }
   const SignalsHeld held;
   for (const Move& move : moves) {
-    if (IsSpecialFile(move.to) || rename(move.from.c_str(), Resolved(move.to).c_str()) == 0)
-      continue;
+    if (IsSpecialFile(move.to)) continue;
+    const std::string target = Resolved(move.to);
+    if (rename(move.from.c_str(), target.c_str()) == 0) continue;
     // A link can lead to another file system.
     if (errno != EXDEV) return Within(move.to, SystemError(errno));
-    GRAFT_RETURN_IF_ERROR(CopyBytes(move.from, move.to));
+    GRAFT_RETURN_IF_ERROR(Within(move.to, ReplaceByCopy(move.from, target)));
   }
   return absl::OkStatus();
+}
+
+absl::Status ReplaceFile(const std::string& output, std::string_view contents) {
+  GRAFT_ASSIGN_OR_RETURN(const auto staging, Staging::Beside(output));
+  const absl::StatusOr<std::string> staged = staging->Write("output", contents);
+  GRAFT_RETURN_IF_ERROR(Within(output, staged.status()));
+  return Staging::Publish({{*staged, output}});
 }
 
 absl::Status CheckWritable(const std::string& output) {

@@ -43,6 +43,9 @@ class Staging {
   std::string folder_;
 };
 
+// Stages and publishes one file.
+absl::Status ReplaceFile(const std::string& output, std::string_view contents);
+
 // Finds out early whether `output` could be published.
 absl::Status CheckWritable(const std::string& output);
 

@@ -118,7 +118,6 @@ def test_files_that_are_not_models_are_named(model, tmp_path):
         ("f.keras", zip_with("metadata.json"), "Keras"),
         ("g.tflite", b"\x1c\0\0\0TFL3\0\0", "TensorFlow Lite"),
         ("h.safetensors", safetensors({"w": W}), "--bind"),
-        ("i.pb", b"\n\x05graph", "TensorFlow"),
         ("j.txt", b"hello", "not recognized"),
     ]:
         (tmp_path / name).write_bytes(contents)
