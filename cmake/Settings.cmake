@@ -20,6 +20,12 @@ if(GRAFT_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 
+if(GRAFT_FUZZ)
+  add_compile_options(
+    -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -gline-tables-only)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 # graft_library(name SOURCES file... [PUBLIC target...] [PRIVATE target...])
 function(graft_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")

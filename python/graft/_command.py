@@ -1,0 +1,43 @@
+"""Finds and starts the compiler."""
+
+import importlib.util
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+_PACKAGE = Path(__file__).resolve().parent
+_BUNDLED = _PACKAGE / "bin/graft"
+
+
+def compiler() -> Path:
+    """The wheel's own. Without one: $GRAFT, the checkout's build, or `graft` on PATH."""
+    for path in [_BUNDLED, os.environ.get("GRAFT"), _PACKAGE.parent.parent / "build/bin/graft"]:
+        if path and Path(path).is_file():
+            return Path(path).absolute()
+    if found := shutil.which("graft"):
+        return Path(found).resolve()
+    raise FileNotFoundError("cannot find the graft compiler; set GRAFT to its path")
+
+
+def prefix() -> Path:
+    """The installed tree, for CMAKE_PREFIX_PATH. It holds bin, include and lib."""
+    return compiler().parent.parent
+
+
+def environment() -> dict[str, str]:
+    """The compiler finds libHalide by itself, unless the two wheels are in different folders."""
+    variables = dict(os.environ)
+    if _BUNDLED.exists() and not (_PACKAGE.parent / "halide").exists():
+        halide = importlib.util.find_spec("halide")
+        if halide and halide.origin:
+            folders = [str(Path(halide.origin).parent / "lib64"), variables.get("LD_LIBRARY_PATH")]
+            variables["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
+    return variables
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that.
+    os.execve(compiler(), ["graft", *sys.argv[1:]], environment())

@@ -1,0 +1,100 @@
+"""Installs the last commit in three ways, and uses each install with its checkout moved away.
+
+The ways are `cmake --install`, a wheel, and pip with a git URL. Each is a whole build, so this sets
+ccache as the launcher. CMAKE_ARGS adds flags to all three.
+"""
+
+import argparse
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+import use_install  # noqa: E402
+from harness import DEMO, ROOT, run  # noqa: E402
+
+CALL_FROM_PYTHON = """
+import graft, json, sys
+model = graft.compile(sys.argv[1] + "/digits.graft")
+print(model(**json.load(open(sys.argv[1] + "/images.json")))["digit"])
+"""
+
+
+def call(*command, **options):
+    print("$", shlex.join(map(str, command)), flush=True)
+    subprocess.run(command, check=True, **options)
+
+
+def make_venv(folder):
+    call(sys.executable, "-m", "venv", folder)
+    return folder / "bin/python"
+
+
+def install_tree(checkout, folder):
+    flags = ["-DGRAFT_BUILD_TESTS=OFF", f"-DPython3_EXECUTABLE={sys.executable}"]
+    flags += shlex.split(os.environ["CMAKE_ARGS"])
+    call("cmake", "-S", checkout, "-B", checkout / "build", "-G", "Ninja", *flags)
+    call("cmake", "--build", checkout / "build", "--target", "graft_installed")
+    call("cmake", "--install", checkout / "build", "--prefix", folder / "first")
+    (folder / "first").rename(folder / "tree")
+
+
+def install_wheel(checkout, folder):
+    python = make_venv(folder / "venv")
+    call(python, "-m", "pip", "wheel", "--no-deps", "-w", folder, "-Cbuild-dir=build", checkout)
+    [wheel] = folder.glob("*.whl")
+    print(f"{wheel.name} has {wheel.stat().st_size / 1e6:.0f} MB")
+    call(python, "-m", "pip", "install", "--no-compile", wheel)
+
+
+def install_git(checkout, folder):
+    python = make_venv(folder / "venv")
+    url = f"git+{checkout.as_uri()}"
+    call(python, "-m", "pip", "install", "--no-compile", "-Cbuild-dir=build", url)
+
+
+WAYS = {"tree": install_tree, "wheel": install_wheel, "git": install_git}
+
+
+def use(folder):
+    prefix, graft = folder / "tree", folder / "tree/bin/graft"
+    if (python := folder / "venv/bin/python").exists():
+        prefix = Path(run(python, "-m", "graft", "--prefix", cwd=folder).stdout.strip())
+        graft = python.with_name("graft")
+        assert run(python, "-c", CALL_FROM_PYTHON, DEMO, cwd=folder, env={}).stdout == "[3 7 4]\n"
+    assert prefix.is_relative_to(folder)
+    use_install.compile_and_run_the_demo(graft, DEMO, folder)
+    use_install.build_the_rest(use_install.link_two_models(prefix, folder, "cmake"), "cmake")
+    use_install.link_with_pkg_config(prefix, folder)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=WAYS, default=list(WAYS))
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["CMAKE_ARGS"] = "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache " + os.getenv(
+            "CMAKE_ARGS", ""
+        )
+        # With these the three builds share their objects, though their folders differ.
+        os.environ.setdefault("CCACHE_BASEDIR", scratch)
+        os.environ.setdefault("CCACHE_NOHASHDIR", "1")
+        os.environ["TMPDIR"] = scratch
+        for way in options.only:
+            checkout, folder = Path(scratch, "checkout"), Path(scratch, way)
+            folder.mkdir()
+            call("git", "clone", "--quiet", ROOT, checkout)
+            WAYS[way](checkout, folder)
+            shutil.rmtree(checkout)
+            use(folder)
+            shutil.rmtree(folder)
+            print(f"{way}: ok", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""The tree that `cmake --install` makes, after it has been moved."""
+
+import re
+import shutil
+
+import pytest
+import use_install
+from harness import DEMO, GRAFT, run
+
+BUILD = GRAFT.parent.parent
+
+
+def cached(name):
+    return re.search(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    run(cached("CMAKE_COMMAND"), "--install", BUILD, "--prefix", folder / "first")
+    yield (folder / "first").rename(folder / "moved here")
+    shutil.rmtree(folder)
+
+
+def test_the_tree_uses_its_own_libraries_and_linker(prefix, tmp_path):
+    graft = prefix / "bin/graft"
+    use_install.compile_and_run_the_demo(graft, DEMO, tmp_path)
+    command = [graft, "compile", DEMO / "digits.graft", "-o", tmp_path / "again"]
+    log = run(*command, env={"LD_DEBUG": "libs"}).stderr
+    loaded = re.findall(r"calling init: (.*)", log)
+    outside = {re.search(r"([^/]+?)\.so", path)[1] for path in loaded if str(prefix) not in path}
+    system = {"libc", "libdl", "libgcc_s", "libm", "libpthread", "librt", "libstdc++", "libz"}
+    assert {name for name in outside if not name.startswith("ld-linux")} <= system
+    assert any("libHalide" in path for path in loaded)
+
+    linker = prefix / "lib/graft/libexec/ld.lld"
+    hidden = linker.rename(tmp_path / "hidden")
+    try:
+        assert "ld.lld" in run(*command, status=1).stderr
+    finally:
+        hidden.rename(linker)
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_a_project_links_two_models_and_follows_their_files(prefix, tmp_path, generator):
+    cmake, flags = cached("CMAKE_COMMAND"), ["-G", generator]
+    if generator == "Ninja":
+        flags.append(f"-DCMAKE_MAKE_PROGRAM={cached('CMAKE_MAKE_PROGRAM')}")
+    build = use_install.link_two_models(prefix, tmp_path, cmake, *flags)
+    if generator == "Ninja":
+        use_install.build_the_rest(build, cmake)
+
+
+def test_pkg_config_links_objects(prefix, tmp_path):
+    use_install.link_with_pkg_config(prefix, tmp_path)
