@@ -1,4 +1,5 @@
 # libFuzzer programs. Without GRAFT_FUZZ their sources are only compiled, so that they keep building.
+add_custom_target(fuzzers)
 function(graft_fuzzer name)
   if(GRAFT_FUZZ)
     add_executable(${name} ${name}.cc)
@@ -8,9 +9,11 @@ function(graft_fuzzer name)
     target_compile_options(${name} PRIVATE -O0)
   endif()
   target_link_libraries(${name} PRIVATE ${ARGN})
+  add_dependencies(fuzzers ${name})
 endfunction()
 
 graft_fuzzer(fuzz_graft_text graft_text)
+graft_fuzzer(fuzz_onnx graft_onnx)
 graft_fuzzer(fuzz_stablehlo graft_stablehlo)
 graft_fuzzer(fuzz_inputs graft_llvm graft_text)
 if(GRAFT_FUZZ)

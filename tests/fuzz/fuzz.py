@@ -15,6 +15,7 @@ PARSERS = {
     "mlir": ("fuzz_stablehlo", ["mlir"]),
     "bytecode": ("fuzz_stablehlo", ["jaxexport"]),
     "inputs": ("fuzz_inputs", ["json", "npy", "npz"]),
+    "onnx": ("fuzz_onnx", ["onnx"]),
 }
 
 

@@ -63,6 +63,13 @@ def write_npz(folder):
     np.savez_compressed(folder / "tree.npz", **leaves)
 
 
+def write_safetensors(folder):
+    tensor = {"dtype": "I32", "shape": [2, 3], "data_offsets": [0, 24]}
+    header = json.dumps({"__metadata__": {"format": "np"}, "x": tensor}).encode()
+    data = np.arange(6, dtype="<i4").tobytes()
+    (folder / "matrix.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + data)
+
+
 @functools.cache
 def jax_exports():
     import jax
@@ -175,6 +182,7 @@ WRITERS = {
     "json": write_json,
     "npy": write_npy,
     "npz": write_npz,
+    "safetensors": write_safetensors,
     "mlir": write_mlir,
     "jaxexport": write_jaxexport,
     "onnx": write_onnx,

@@ -1,0 +1,13 @@
+"""A few damaged copies of each format that needs no framework. `./dev damage` runs many more."""
+
+import pytest
+import seeds
+from damage import run_format
+
+
+@pytest.mark.parametrize("name", ["graft", "onnx", "json", "npy", "npz", "safetensors"])
+def test_damaged_copies_are_accepted_or_refused(tmp_path, name):
+    seeds.write(tmp_path, [name])
+    outcomes = run_format(name, tmp_path, count=48, compile_every=8)
+    assert set(outcomes) <= {"accepted", "refused"}
+    assert outcomes["refused"] > 10
