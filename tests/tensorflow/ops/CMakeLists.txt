@@ -1,0 +1,1 @@
+graft_test(tensorflow_ops_test SOURCES operands_test.cc LIBRARIES graft_layers graft_tensorflow_ops)
