@@ -91,41 +91,52 @@ graft_string graft_variables_string(const graft_state_layout* layout, const graf
   return string;
 }
 
-/* Offsets in the state that cover all the text that is in use. */
+/* Offsets in the state that cover text which is in use. */
 typedef struct busy_range {
   uint64_t first, end;
 } busy_range;
 
-static void mark_busy(const graft_context* context, graft_string string, busy_range* busy) {
+static bool overlaps(busy_range busy, uint64_t offset, uint64_t size) {
+  return offset < busy.end && offset + size > busy.first;
+}
+
+/* Widens `busy`, unless the string lies outside the state or within `known`. */
+static void mark_busy(const graft_context* context, graft_string string, busy_range known,
+                      busy_range* busy) {
   const uint64_t offset = (uintptr_t)string.data - (uintptr_t)context->state;
+  const uint64_t end = offset + string.size;
   if (string.size == 0 || offset >= context->state_size) return;
+  if (offset >= known.first && end <= known.end) return;
   if (offset < busy->first) busy->first = offset;
-  if (offset + string.size > busy->end) busy->end = offset + string.size;
+  if (end > busy->end) busy->end = end;
 }
 
 graft_status graft_variables_assign_strings(const graft_state_layout* layout,
                                             graft_context* context,
                                             const graft_string_source* source) {
-  const uint64_t text = layout->parts[variable_count(layout)].offset;
-  busy_range busy = {UINT64_MAX, text};
-  for (size_t i = 0; i < source->kept_count; ++i) mark_busy(context, source->kept[i], &busy);
+  /* In use are the variables' text, and earlier text that a result has brought back. */
+  busy_range current = {UINT64_MAX, 0}, earlier = current;
   uint64_t total = 0;
   for (int32_t leaf = 0; leaf < variable_count(layout); ++leaf) {
     for (size_t i = 0; i < string_count(layout, leaf); ++i) {
       graft_string string = graft_variables_string(layout, context, leaf, i);
-      mark_busy(context, string, &busy);
+      mark_busy(context, string, current, &current);
       source->get(source, leaf, i, &string);
       if (string.data == NULL && string.size > 0) {
         return fail(context, GRAFT_BAD_ARGUMENT, "a string has a size, but no data");
       }
-      mark_busy(context, string, &busy);
       total += string.size;
     }
   }
+  for (size_t i = 0; i < source->kept_count; ++i) {
+    mark_busy(context, source->kept[i], current, &earlier);
+  }
 
-  /* The new text goes before all that is in use, or else after it. */
-  uint64_t offset = text + total <= busy.first ? text : busy.end;
-  if (total > context->state_size - offset) return too_small(context, offset + 2 * total);
+  uint64_t offset = layout->parts[variable_count(layout)].offset;
+  while (overlaps(current, offset, total) || overlaps(earlier, offset, total)) {
+    offset = overlaps(current, offset, total) ? current.end : earlier.end;
+  }
+  if (offset + total > context->state_size) return too_small(context, offset + 2 * total);
   for (int32_t leaf = 0; leaf < variable_count(layout); ++leaf) {
     graft_stored_string* stored = elements_of(layout, context, leaf);
     for (size_t i = 0; i < string_count(layout, leaf); ++i) {

@@ -35,7 +35,7 @@ typedef struct graft_string_source graft_string_source;
 struct graft_string_source {
   /* May leave `string` as it is, the element's old value. */
   void (*get)(const graft_string_source* self, int32_t leaf, size_t index, graft_string* string);
-  /* Other strings whose bytes must survive, in case they lie in the state. */
+  /* Includes every string from `get` that may lie in the state. Their bytes survive. */
   const graft_string* kept;
   size_t kept_count;
 };
