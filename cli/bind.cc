@@ -157,6 +157,8 @@ absl::StatusOr<Arrays> ListArrays(const std::string& file, const std::string& pa
   if (!buffer) return Invalid(buffer.getError().message());
   const auto source = std::make_shared<Source>();
   source->file = std::move(*buffer);
+  GRAFT_RETURN_IF_ERROR(
+      source->job.Check(graft_check_not_lfs_pointer(&source->job, source->bytes())));
   if (graft_is_zip(source->bytes())) return ListNpz(source);
   if (!graft_is_npy(source->bytes())) return ListSafetensors(source);
   if (leaves.size() == 1)

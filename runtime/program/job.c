@@ -75,6 +75,12 @@ void* graft_buffer_extend(graft_job* job, graft_buffer* buffer, size_t size) {
   return buffer->bytes.data + buffer->bytes.size - size;
 }
 
+bool graft_check_not_lfs_pointer(graft_job* job, graft_bytes file) {
+  static const char kStart[] = "version https://git-lfs";
+  return file.size < sizeof kStart || memcmp(file.data, kStart, sizeof kStart - 1) != 0 ||
+         graft_fail(job, "this is a Git LFS pointer, not the data; run `git lfs pull`");
+}
+
 static bool read_all(graft_job* job, int file, graft_bytes* bytes) {
   struct stat status;
   graft_buffer buffer = {{NULL, 0}, 0};
@@ -90,7 +96,7 @@ static bool read_all(graft_job* job, int file, graft_bytes* bytes) {
     if (count > 0) buffer.bytes.size += (size_t)count;
   }
   *bytes = buffer.bytes;
-  return true;
+  return graft_check_not_lfs_pointer(job, *bytes);
 }
 
 bool graft_read_file(graft_job* job, const char* path, graft_bytes* bytes) {

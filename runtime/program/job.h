@@ -42,6 +42,9 @@ typedef struct graft_buffer {
 /* Adds `size` zero bytes and returns them. Earlier contents may move. */
 void* graft_buffer_extend(graft_job* job, graft_buffer* buffer, size_t size);
 
+/* Fails if `file` is the text that Git LFS leaves in place of data. */
+bool graft_check_not_lfs_pointer(graft_job* job, graft_bytes file);
+
 /* "-" is standard input. The bytes are as from graft_allocate. */
 bool graft_read_file(graft_job* job, const char* path, graft_bytes* bytes);
 

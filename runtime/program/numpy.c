@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "runtime/program/element.h"
 #include "runtime/program/text.h"
@@ -241,7 +242,11 @@ bool graft_read_npz(graft_job* job, graft_bytes file, graft_zip_entry** entries,
   if (!graft_read_zip(job, file, entries, count)) return false;
   for (size_t i = 0; i < *count; ++i) {
     char* suffix = strrchr((*entries)[i].name, '.');
-    if (suffix != NULL && strcmp(suffix, ".npy") == 0) *suffix = '\0';
+    if (suffix == NULL) continue;
+    if (strcmp(suffix, ".pkl") == 0 && !graft_is_npy((*entries)[i].contents)) {
+      return graft_fail(job, "this is a PyTorch checkpoint; save its arrays with numpy.savez");
+    }
+    if (strcasecmp(suffix, ".npy") == 0) *suffix = '\0';
   }
   return true;
 }

@@ -214,12 +214,30 @@ def test_npy_of_64_bits_narrows_only_where_it_fits(program):
 
 def test_bad_npy_files_are_explained(program, tmp_path):
     np.save("x.npy", np.array(["text"]))
-    assert "got an array of NumPy type <U4" in refusal(program, "--function", "f32", "x.npy")
+    assert "expected f32[n], got string[1]" in refusal(program, "--function", "f32", "x.npy")
+    np.save("x.npy", np.array([0], "M8[s]"))
+    assert "got an array of NumPy type <M8[s]" in refusal(program, "--function", "f32", "x.npy")
     np.save("x.npy", np.zeros(4, np.float32))
     assert "expected 3 .npy files" in refusal(program, "--function", "pair", "x.npy")
     os.truncate("x.npy", 130)
     assert "x.npy: the file is truncated" in refusal(program, "--function", "f32", "x.npy")
     assert "y.npy: No such file" in refusal(program, "--function", "f32", "y.npy")
+
+
+def test_files_that_hold_no_arrays_say_what_they_are(program, tmp_path):
+    (tmp_path / "x.npy").write_text("version https://git-lfs.github.com/spec/v1\nsize 9\n")
+    with zipfile.ZipFile("x.pt", "w") as archive:
+        archive.writestr("x/data.pkl", b"\x80\x02}.")
+    model = write_model(tmp_path, "function f(x: f32[]) { return x }")
+    for file, message in [("x.npy", "git lfs pull"), ("x.pt", "PyTorch checkpoint")]:
+        assert message in refusal(program, "--function", "f32", file)
+        assert message in refusal(GRAFT, "run", model, "--reference", "--bind", f"x={file}")
+
+
+def test_upper_case_suffixes_and_accents(program):
+    with zipfile.ZipFile("mes données.NPZ", "w") as archive, archive.open("x.NPY", "w") as entry:
+        np.save(entry, np.array([1, 2]))
+    assert call(program, "i32", "mes données.NPZ") == [1, 2]
 
 
 def write_npz(leaves, method=zipfile.ZIP_STORED, level=None):

@@ -34,9 +34,11 @@ def test_a_three_layer_network_is_small_and_needs_only_libc(tmp_path):
     assert needed_libraries(program) <= {"libc", "libm"}
 
 
-def test_the_whole_runtime_is_under_16_kb():
-    totals = run("size", "--totals", GRAFT.parent.parent / "lib/libgraft_runtime.a").stdout
-    assert 0 < int(totals.splitlines()[-1].split()[3]) < 16_000
+def test_the_runtime_is_under_16_kb_and_strings_and_variables_add_under_9():
+    rows = run("size", GRAFT.parent.parent / "lib/libgraft_runtime.a").stdout.splitlines()[1:]
+    sizes = {row.split()[5].split(".")[0]: int(row.split()[3]) for row in rows}
+    on_demand = sum(sizes.pop(name) for name in ("adapter", "string_numbers", "variables"))
+    assert 0 < sum(sizes.values()) < 16_000 and on_demand < 9_000
 
 
 def test_a_static_executable_needs_nothing_and_compiling_needs_no_tools(tmp_path):

@@ -65,6 +65,25 @@ TEST(DamagedInput, Json) {
   }
 }
 
+TEST(DamagedInput, Strings) {
+  const Described model("x: string[n, m]");
+  const Reader json = [&](graft_job* job, graft_bytes text, graft_tensor* leaves) {
+    return graft_read_json_arguments(job, text, &model.function(), leaves);
+  };
+  ReadDamagedCopies(model.function(), json,
+                    R"([[["", "é\u0000\udcff"], ["\ud83d\ude00", "a\"b"]]])");
+
+  const Reader npy = [&](graft_job* job, graft_bytes file, graft_tensor* leaves) {
+    return graft_read_npy(job, file, model.function().arguments->leaves, leaves);
+  };
+  const std::string header = "{'descr': '<U2', 'fortran_order': True, 'shape': (2, 2), }\n";
+  std::string file =
+      std::string("\x93NUMPY\1\0", 8) + static_cast<char>(header.size()) + '\0' + header;
+  const std::u32string items = U"é😀abcdef";
+  file.append(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(char32_t));
+  ReadDamagedCopies(model.function(), npy, file);
+}
+
 TEST(DamagedInput, Npy) {
   const Described model("x: i32[n, m]");
   const std::string header = "{'descr': '>i8', 'fortran_order': True, 'shape': (2, 3), }\n";
