@@ -5,6 +5,6 @@ graft_library(graft_machine_code
   PRIVATE graft_object_file Halide::Halide)
 
 graft_library(graft_codegen
-  SOURCES codegen.cc dispatch.cc entry.cc prepare.cc profile.cc summary.cc versions.cc
+  SOURCES codegen.cc dispatch.cc entry.cc entry_emitter.cc prepare.cc profile.cc summary.cc versions.cc
   PUBLIC graft_ir graft_schedules
   PRIVATE graft_llvm graft_lower graft_object_file graft_passes graft_plan graft_runtime)

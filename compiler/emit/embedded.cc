@@ -1,20 +1,9 @@
 #include "compiler/emit/embedded.h"
 
+#include "compiler/support/embed.h"
+
 // A comment that changes with the embedded files, which a compiler cache would not look at.
 #include GRAFT_DIGESTS
-
-// Defines `function` to return the bytes of the file at `path`.
-#define GRAFT_EMBED(function, path)                                             \
-  asm(".pushsection .rodata\n"                                                  \
-      ".balign 16\n"                                                            \
-      "graft_begin_" #function ": .incbin \"" path                              \
-      "\"\n"                                                                    \
-      "graft_end_" #function                                                    \
-      ":\n"                                                                     \
-      ".popsection\n");                                                         \
-  extern "C" [[gnu::visibility("hidden")]] const char graft_begin_##function[]; \
-  extern "C" [[gnu::visibility("hidden")]] const char graft_end_##function[];   \
-  std::string_view function() { return {graft_begin_##function, graft_end_##function}; }
 
 namespace graft {
 

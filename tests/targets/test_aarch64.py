@@ -20,7 +20,7 @@ def test_an_executable_matches_the_evaluator(tmp_path):
     sampler.assert_math_result(sampler.call(*command, "math", arguments=sampler.MATH_ARGUMENTS))
 
 
-@pytest.mark.parametrize("flags", [["--weights", "external"], ["--static"]])
+@pytest.mark.parametrize("flags", [["--weights", "external"], ["--static"], ["--profile"]])
 def test_an_executable_reads_and_writes_files(tmp_path, flags):
     program = compile_model(DEMO / "digits.graft", tmp_path / "d", "--target", "aarch64", *flags)
     images = json.loads((DEMO / "images.json").read_text())["images"]

@@ -106,6 +106,46 @@ def test_trees_types_and_errors(tmp_path):
     node(compile_model(model, tmp_path / "m.wasm", *WASM), script)
 
 
+def test_variables_and_strings(tmp_path):
+    model = write_model(
+        tmp_path,
+        """
+        variable total = f32[] 10
+        variable labels = string[2] ["none", "yet"]
+        function record(x: f32[], names: string[2]) {
+          before = @labels
+          @total = add(@total, x)
+          @labels = names
+          return (before, @total)
+        }
+        """,
+    )
+    script = """
+    const model = await load();
+    const record = (...args) => model.functions.record(...args).map((leaf) => [...leaf.data]);
+    const names = ["naïve\\0", "long".repeat(50000)];
+    assert.deepEqual(record(1, names), [["none", "yet"], [11]]);
+    assert.deepEqual(record(2, ["", "b"]), [names, [13]]);
+    assert.deepEqual(record(3, names), [["", "b"], [16]]);
+    model.resetState();
+    assert.deepEqual(record(1, names), [["none", "yet"], [11]]);
+    """
+    node(compile_model(model, tmp_path / "m.wasm", *WASM), script)
+
+
+def test_narrow_lanes_shift_in_zeros(tmp_path):
+    model = write_model(
+        tmp_path,
+        """function f(p: i64[19], q: i64[19]) {
+          shifted = shift_right_logical(convert(p, to=i8), convert(q, to=i8))
+          return concat(convert(shifted, to=i64), p, axis=0)
+        }""",
+    )
+    module = compile_model(model, tmp_path / "m.wasm", *WASM)
+    printed = node(module, "print((await load()).functions.f(...input()))", [[-10] * 19, [4] * 19])
+    assert json.loads(printed) == [15] * 19 + [-10] * 19
+
+
 def test_external_weights_and_other_sources(tmp_path):
     model = write_model(tmp_path, sampler.SCALE % 2)
     module = compile_model(model, tmp_path / "m.wasm", *WASM, "--weights", "external")

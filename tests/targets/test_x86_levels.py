@@ -88,6 +88,12 @@ def test_a_library_returns_a_status(tmp_path, target, cpu, missing):
     assert printed.startswith("unsupported CPU: this CPU lacks ") and missing in printed
 
 
+def test_a_list_falls_back_from_a_missing_gpu(tmp_path):
+    program = compile_model(DIGITS[0], tmp_path / "digits", "--target", "host,host+cuda")
+    printed = run(program, DIGITS[1], env={"CUDA_VISIBLE_DEVICES": ""}).stdout
+    assert json.loads(printed)["digit"] == [3, 7, 4]
+
+
 def test_two_lists_link_into_one_program(tmp_path):
     files = sampler.two_models(tmp_path, "x86-64-v4,x86-64-v2", "first.a", "second.a")
     run("gcc", *files, "-lm", "-pthread", "-o", tmp_path / "main")
