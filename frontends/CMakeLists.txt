@@ -8,4 +8,4 @@ add_subdirectory(trace)
 graft_library(graft_load
   SOURCES load.cc
   PUBLIC graft_ir
-  PRIVATE graft_llvm graft_onnx graft_passes graft_stablehlo graft_text)
+  PRIVATE graft_llvm graft_onnx graft_passes graft_stablehlo graft_tensorflow graft_text)

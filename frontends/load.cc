@@ -12,6 +12,7 @@
 #include "compiler/support/status_macros.h"
 #include "frontends/onnx/import.h"
 #include "frontends/stablehlo/import.h"
+#include "frontends/tensorflow/import.h"
 #include "frontends/text/parser.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -20,11 +21,20 @@ namespace {
 
 using namespace std::string_view_literals;
 
-enum class Format : uint8_t { kGraftText, kOnnx, kStablehlo, kJaxExport };
+enum class Format : uint8_t {
+  kGraftText,
+  kOnnx,
+  kStablehlo,
+  kJaxExport,
+  kSavedModel,
+  kGraphDef,
+  kTfg
+};
 
 constexpr std::string_view kMlirBytecodeMagic = "ML\xEFR";
-constexpr char kFormats[] = "Graft reads .onnx, StableHLO .mlir, .jaxexport and .graft files";
-constexpr char kTensorFlowAdvice[] = "which Graft does not read; convert it to ONNX with tf2onnx";
+constexpr char kFormats[] =
+    "Graft reads .onnx, StableHLO and TFG .mlir, .jaxexport, GraphDef .pb and .pbtxt, and .graft "
+    "files, and SavedModel folders";
 constexpr char kPyTorchAdvice[] =
     "this is a PyTorch checkpoint or another Python pickle; export the model with "
     "torch.onnx.export";
@@ -35,7 +45,7 @@ bool Contains(std::string_view text, std::string_view part) {
 
 std::string ExplainZip(std::string_view start, const std::string& suffix) {
   if (suffix == ".keras" || Contains(start, "metadata.json")) {
-    return absl::StrCat("this is a Keras model, ", kTensorFlowAdvice, " or Keras's model.export");
+    return "this is a Keras model; write a SavedModel or an ONNX file with Keras's model.export";
   }
   if (Contains(start, ".pkl") || suffix == ".pt" || suffix == ".pth" || suffix == ".pt2") {
     return kPyTorchAdvice;
@@ -58,7 +68,7 @@ std::optional<std::string> ExplainForeignFile(std::string_view bytes, const std:
       {0, "<!doctype", "this is a web page; download the raw file instead"},
       {0, "<html", "this is a web page; download the raw file instead"},
       {0, "\x1F\x8B", "this is a gzip file; unpack it first"},
-      {0, "\x89HDF", "this is an HDF5 file, as Keras writes; export the model to ONNX"},
+      {0, "\x89HDF", "this is an HDF5 file, as Keras writes; write a SavedModel with model.export"},
       {0, "\x93NUMPY", "this is a NumPy array, not a model"},
       {0, "GGUF", "this is a GGUF file, which holds weights but no graph; use an ONNX export"},
       {0, "\177ELF", "this is compiled code, not a model"},
@@ -92,6 +102,19 @@ std::string_view FromFirstWord(std::string_view text) {
   }
 }
 
+Format DialectOf(std::string_view mlir_text) {
+  const bool mentions_tfg = Contains(mlir_text, "tfg.func") || Contains(mlir_text, "tfg.graph");
+  return mentions_tfg && !Contains(mlir_text, "func.func") ? Format::kTfg : Format::kStablehlo;
+}
+
+// A binary GraphDef opens with a node, which opens with its name, or with a library.
+bool IsBinaryGraphDef(std::string_view bytes) {
+  if (!bytes.starts_with('\x0A') && !bytes.starts_with('\x12')) return false;
+  size_t length_end = 1;
+  while (length_end < bytes.size() && (bytes[length_end] & 0x80) != 0) ++length_end;
+  return length_end + 1 < bytes.size() && bytes[length_end + 1] == '\x0A';
+}
+
 absl::StatusOr<Format> DetectFormat(std::string_view bytes, const std::string& suffix) {
   if (std::optional<std::string> explanation = ExplainForeignFile(bytes, suffix)) {
     return Invalid(*explanation);
@@ -99,22 +122,30 @@ absl::StatusOr<Format> DetectFormat(std::string_view bytes, const std::string& s
   if (bytes.starts_with(kMlirBytecodeMagic)) return Format::kStablehlo;
   if (suffix == ".onnx") return Format::kOnnx;
   if (suffix == ".graft") return Format::kGraftText;
-  if (suffix == ".mlir") return Format::kStablehlo;
+  if (suffix == ".mlir") return DialectOf(bytes);
   if (suffix == ".jaxexport") return Format::kJaxExport;
 
+  // A SavedModel opens with its version, 1, and a graph, which opens with its labels.
+  if (bytes.starts_with("\x08\x01\x12") && IsBinaryGraphDef(bytes.substr(2))) {
+    return Format::kSavedModel;
+  }
   // An ONNX file opens with its IR version: field 1, a small number.
   if (bytes.size() > 2 && bytes[0] == 0x08 && bytes[1] != 0 && bytes[2] != 0) return Format::kOnnx;
-  if (suffix == ".pb" || suffix == ".pbtxt") {
-    return Unsupported("this looks like a TensorFlow graph, ", kTensorFlowAdvice);
-  }
+  const std::string_view text = FromFirstWord(bytes);
+  if (text.starts_with("saved_model_schema_version")) return Format::kSavedModel;
+  if (suffix == ".pb" || suffix == ".pbtxt") return Format::kGraphDef;
   if (Contains(bytes.substr(0, 4), "\0"sv) && Contains(bytes, kMlirBytecodeMagic)) {
     return Format::kJaxExport;
   }
-  const std::string_view text = FromFirstWord(bytes);
   if (text.starts_with("graft")) return Format::kGraftText;
-  for (std::string_view opening : {"module", "func.func", "\"builtin.module\"", "\"func.func\""}) {
-    if (text.starts_with(opening)) return Format::kStablehlo;
+  for (std::string_view opening :
+       {"module", "func.func", "\"builtin.module\"", "\"func.func\"", "tfg."}) {
+    if (text.starts_with(opening)) return DialectOf(bytes);
   }
+  for (std::string_view opening : {"node", "library", "versions"}) {
+    if (text.starts_with(opening)) return Format::kGraphDef;
+  }
+  if (IsBinaryGraphDef(bytes)) return Format::kGraphDef;
   return Invalid("the format is not recognized; ", kFormats);
 }
 
@@ -134,49 +165,63 @@ absl::Status KeepExported(Module& module, const std::vector<std::string>& wanted
   return absl::OkStatus();
 }
 
-absl::Status RefuseFolder(const std::filesystem::path& folder) {
-  std::error_code ignored;
-  if (std::filesystem::exists(folder / "saved_model.pb", ignored)) {
-    return Unsupported("this is a TensorFlow SavedModel, ", kTensorFlowAdvice);
-  }
-  return Invalid("this is a folder; ", kFormats);
-}
-
 absl::StatusOr<Module> Import(Format format, std::string_view bytes, const std::string& path,
-                              const ShapeOverrides& overrides) {
+                              const LoadOptions& options) {
+  if (format != Format::kGraphDef && format != Format::kTfg &&
+      !(options.inputs.empty() && options.outputs.empty())) {
+    return Invalid(path, ": --input and --output apply only to a GraphDef or a tfg.graph");
+  }
+  const TensorFlowOptions tensorflow = {options.functions, options.inputs, options.outputs,
+                                        options.overrides};
   switch (format) {
     case Format::kGraftText:
       return ParseGraftText(bytes, path);
     case Format::kOnnx:
-      return ImportOnnx(path, overrides);
+      return ImportOnnx(path, options.overrides);
     case Format::kStablehlo:
       return ImportStablehloText(bytes, path);
     case Format::kJaxExport:
       return ImportJaxExport(bytes, path);
+    case Format::kSavedModel:
+      return ImportSavedModel(path, tensorflow);
+    case Format::kGraphDef:
+      return ImportGraphDef(bytes, path, tensorflow);
+    case Format::kTfg:
+      return ImportTfg(bytes, path, tensorflow);
   }
   __builtin_unreachable();
+}
+
+// The other importers take the overrides themselves, since shapes steer how they read ops.
+bool LeavesOverrides(Format format) {
+  return format == Format::kGraftText || format == Format::kStablehlo ||
+         format == Format::kJaxExport;
 }
 
 }  // namespace
 
 absl::StatusOr<Module> LoadModel(const std::string& path, const LoadOptions& options) {
+  const std::optional<std::string> saved_model = FindSavedModel(path);
   std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored)) return Within(path, RefuseFolder(path));
+  if (!saved_model && std::filesystem::is_directory(path, ignored)) {
+    return Invalid(path, ": this is a folder with no saved_model.pb; ", kFormats);
+  }
+  const std::string file_name = saved_model.value_or(path);
   const auto file =
-      llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
-  if (!file) return Invalid(path, ": ", file.getError().message());
+      llvm::MemoryBuffer::getFile(file_name, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  if (!file) return Invalid(file_name, ": ", file.getError().message());
   const std::string_view bytes = (*file)->getBuffer();
 
   const std::string suffix =
-      absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
-  const absl::StatusOr<Format> format = DetectFormat(bytes, suffix);
-  GRAFT_RETURN_IF_ERROR(Within(path, format.status()));
-  GRAFT_ASSIGN_OR_RETURN(Module module, Import(*format, bytes, path, options.overrides));
+      absl::AsciiStrToLower(std::filesystem::path(file_name).extension().string());
+  absl::StatusOr<Format> format = DetectFormat(bytes, suffix);
+  GRAFT_RETURN_IF_ERROR(Within(file_name, format.status()));
+  if (file_name != path) format = Format::kSavedModel;
+  GRAFT_ASSIGN_OR_RETURN(Module module, Import(*format, bytes, path, options));
   GRAFT_RETURN_IF_ERROR(Within(path, KeepExported(module, options.functions)));
 
-  // The ONNX importer takes the overrides itself, since shapes steer how it reads ops.
   const ShapeOverrides& overrides = options.overrides;
-  if (*format != Format::kOnnx && !(overrides.dims.empty() && overrides.shapes.empty())) {
+  if (LeavesOverrides(*format) && !(overrides.dims.empty() && overrides.shapes.empty())) {
     absl::StatusOr<Module> fixed = FixDimensions(module, overrides);
     GRAFT_RETURN_IF_ERROR(Within(path, fixed.status()));
     module = *std::move(fixed);

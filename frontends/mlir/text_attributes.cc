@@ -109,6 +109,26 @@ std::optional<std::string> DecodeHex(std::string_view text) {
   return bytes;
 }
 
+// One string for all elements, or nested lists of them.
+void ReadStrings(Scanner& scanner, std::vector<std::string>& strings) {
+  if (scanner.Accept("[")) return scanner.List("]", [&] { ReadStrings(scanner, strings); });
+  strings.push_back(scanner.String());
+}
+
+std::optional<Tensor> ReadStringElements(Scanner& scanner, const Extents& shape) {
+  const size_t start = scanner.position();
+  const bool is_splat = scanner.Peek() == '"';
+  std::vector<std::string> strings;
+  if (scanner.Peek() != '>') ReadStrings(scanner, strings);
+  scanner.Expect(">");
+  const std::optional<int64_t> count = CountElements(shape);
+  if (count && (is_splat || count == std::ssize(strings)) && scanner.ok()) {
+    return Tensor::FromStrings(is_splat ? Extents() : shape, strings);
+  }
+  scanner.FailAt(start, "these strings do not match their type");
+  return std::nullopt;
+}
+
 // Reads what is inside `dense<...>`, which takes `length` characters.
 std::optional<Tensor> ReadElements(Scanner& scanner, DType dtype, const Extents& shape,
                                    size_t length) {
@@ -322,6 +342,10 @@ const Attribute* TextParser::ParseDense() {
   if (const std::optional<DType> dtype = DTypeNamed(dense.type->name); dtype && ok()) {
     Rewind(start);
     dense.elements = ReadElements(*this, *dtype, dense.type->shape, type_start - start);
+    Rewind(end);
+  } else if (dense.type->name.ends_with(".string") && ok()) {
+    Rewind(start);
+    dense.elements = ReadStringElements(*this, dense.type->shape);
     Rewind(end);
   }
   return document_.Add(std::move(dense));

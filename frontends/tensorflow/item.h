@@ -1,0 +1,82 @@
+// What travels along an edge of a TensorFlow graph. Graft's graph has only
+// tensors, so lists, optionals and handles are taken apart while importing.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "compiler/ir/builder.h"
+
+namespace graft {
+class DatasetIterator;
+}
+
+namespace graft::tensorflow {
+
+struct Pipeline;
+
+struct Item {
+  enum class Kind : uint8_t {
+    kNothing,  // Not there, as in a variable that has no value yet.
+    kDead,     // On the side of a Switch that is not taken.
+    kTensor,
+    kList,      // Its part is the elements, stacked. It has none until their shape is known.
+    kOptional,  // Its part says whether it has a value, which is its children if they are known.
+    kDataset,
+    kIterator,   // The contents of an iterator's resource. Its parts are the position.
+    kResource,   // A handle.
+    kReference,  // A handle that reads as its variable's value.
+    kUnusable,   // An error for whatever uses it, and harmless otherwise.
+  };
+
+  Item() = default;
+  Item(Value tensor) : kind(Kind::kTensor), parts{tensor} {}  // NOLINT: a tensor is an item.
+  static Item Of(Kind kind);
+  static Item Unusable(absl::Status why);
+
+  bool is(Kind other) const { return kind == other; }
+  bool is_handle() const { return is(Kind::kResource) || is(Kind::kReference); }
+  Dim list_length() const { return parts.empty() ? reserved : parts.front().dim(0); }
+  // As in "a tensor list".
+  std::string Describe() const;
+  bool operator==(const Item&) const = default;
+
+  Kind kind = Kind::kNothing;
+  Values parts;
+  std::vector<Item> children;
+  // Of a list.
+  DType dtype = DType::kF32;
+  Dim reserved;  // Its length while it has no part.
+  bool grows = false;
+  // Of a handle.
+  int resource = 0;
+  // Of a dataset or an iterator.
+  std::shared_ptr<const Pipeline> pipeline;
+  std::shared_ptr<const DatasetIterator> iterator;
+  int birth = 0;  // All the values that it uses have lower ids.
+  absl::Status why;
+};
+
+using Items = std::vector<Item>;
+using Symbols = std::set<std::string>;
+
+bool UsesAny(const Dim& dim, const Symbols& symbols);
+
+// The parts of an item and of its children are its leaves.
+void AppendLeaves(const Item& item, Values& leaves);
+// Takes new leaves from `next`, and advances it.
+Item WithLeaves(Item item, Values::const_iterator& next);
+
+// An item with every leaf that either has. It is unusable if one place cannot hold both.
+Item CommonLayout(const Item& a, const Item& b);
+bool SameLayout(const Item& a, const Item& b);
+// Fills in zeros for the leaves that only `layout` has. Sizes that use `local` symbols become 0.
+Item Completed(Builder& builder, Item item, const Item& layout, const Symbols& local);
+
+Value Zeros(Builder& builder, const TensorType& type);
+
+}  // namespace graft::tensorflow

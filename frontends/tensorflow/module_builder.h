@@ -1,0 +1,14 @@
+// Compiles a model's entries into the functions and variables of a module.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/graph.h"
+#include "compiler/ir/shape_overrides.h"
+#include "frontends/tensorflow/model.h"
+
+namespace graft::tensorflow {
+
+// A size that an argument leaves open is a symbol such as `x_dim0`, unless `overrides` fix it.
+absl::StatusOr<Module> BuildModule(Model model, const ShapeOverrides& overrides);
+
+}  // namespace graft::tensorflow

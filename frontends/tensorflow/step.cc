@@ -1,0 +1,71 @@
+#include "frontends/tensorflow/step.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace graft::tensorflow {
+
+Step::Step(Importer& importer, const GraphNode& node, const Attributes& attributes, Items items)
+    : Node(importer.context(), attributes, {}),
+      importer_(importer),
+      node_(node),
+      attributes_(attributes),
+      items_(std::move(items)) {}
+
+const Item& Step::At(int index) const {
+  if (index >= 0 && index < count()) return items_[index];
+  Fail(absl::StrCat("it has ", count(), " inputs, which is too few"));
+  return missing_;
+}
+
+Items Step::From(int begin, int omitted) const {
+  if (begin + omitted > 0) At(begin + omitted - 1);
+  return ok() ? Items(items_.begin() + begin, items_.end() - omitted) : Items();
+}
+
+Value Step::IndexAt(int index) const {
+  const Value value = TensorAt(index);
+  if (IsInteger(value.dtype()) && value.rank() == 0) return value;
+  return Fail(
+      absl::StrCat("input ", index, " must be an integer scalar, not ", value.type().ToString()));
+}
+
+FunctionAttribute Step::Callee(std::string_view name) const {
+  if (const auto* function = FindAttribute<FunctionAttribute>(attributes_, name)) return *function;
+  Fail("attribute " + Quoted(name) + " must name a function");
+  return {};
+}
+
+AttributeList Step::List(std::string_view name) const {
+  const auto* list = FindAttribute<AttributeList>(attributes_, name);
+  return list == nullptr ? AttributeList() : *list;
+}
+
+Value Step::Pure(const std::string& op, const Values& inputs) const {
+  const Items outputs =
+      importer_.Apply({.name = node_.name, .op = op}, attributes_, {inputs.begin(), inputs.end()});
+  return importer_.TensorOf(outputs.empty() ? Item() : outputs.front());
+}
+
+const StepEntry* FindStep(std::string_view name) {
+  static const auto table = [] {
+    std::map<std::string_view, const StepEntry*> all;
+    for (const auto& family : {ControlSteps(), VariableSteps(), ListSteps(), DatasetSteps()}) {
+      for (const StepEntry& entry : family) all[entry.name] = &entry;
+    }
+    return all;
+  }();
+  const auto found = table.find(name);
+  return found == table.end() ? nullptr : found->second;
+}
+
+void AssertInRange(Value indices, const Dim& size, const std::string& what) {
+  const Value wide = Convert(indices, DType::kI64);
+  Assert(GreaterEqual(wide, 0) & Less(wide, DimValue(indices.builder(), size)),
+         "an index is outside " + what);
+}
+
+}  // namespace graft::tensorflow
