@@ -103,7 +103,8 @@ function(graft_add_model target)
   if(arg_EXCLUDE_FROM_ALL)
     set(all "")
   endif()
-  add_custom_target(${target}_compile ${all} DEPENDS "${output}")
+  # DEPENDS would take an executable's path for the name of its target.
+  add_custom_target(${target}_compile ${all} SOURCES "${output}")
   add_dependencies(${target} ${target}_compile)
 endfunction()
 

@@ -147,7 +147,7 @@ class Function:
         tensors = (_runtime.Tensor * max(len(buffers), 1))()
         for index, (buffer, code) in enumerate(zip(buffers, self._codes)):
             shape = (ctypes.c_int64 * len(buffer.shape))(*buffer.shape)
-            tensors[index] = (code, len(shape), shape, buffer.address)
+            tensors[index] = _runtime.Tensor(code, len(shape), shape, buffer.address)
 
         instance, runner, message = self._instance, self._runner, _runtime.Message()
         library, context = instance.library, byref(instance.context)

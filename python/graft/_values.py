@@ -115,7 +115,7 @@ def _as_array(value: Any) -> Array:
     if torch and isinstance(value, torch.Tensor):
         value = value.detach().cpu()
         if value.dtype == torch.bfloat16:
-            return np.asarray(value.view(torch.int16)).view(ml_dtypes.bfloat16)
+            return np.asarray(value.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
         value = value.numpy()
     return np.asarray(value)
 
@@ -145,6 +145,10 @@ def _converted(value: Any, leaf: Leaf) -> Array:
     return np.require(array, leaf.dtype, ["C", "A"])
 
 
+def _address_of(text: bytes) -> int:
+    return ctypes.cast(ctypes.c_char_p(text), ctypes.c_void_p).value or 0
+
+
 class Buffer:
     """A leaf's value as the runtime reads it. `address` is valid while this lives."""
 
@@ -157,7 +161,7 @@ class Buffer:
             self._bytes = [s.encode() if isinstance(s, str) else s for s in strings.flat]
             if not all(isinstance(s, bytes) for s in self._bytes):
                 raise TypeError(f"{leaf.path}: expected str or bytes")
-            pairs = [(ctypes.cast(s, ctypes.c_void_p).value, len(s)) for s in self._bytes]
+            pairs = [(_address_of(s), len(s)) for s in self._bytes]
             self._array = np.array(pairs, np.uintp)
             self.shape = strings.shape
         self.address, self.size = self._array.ctypes.data, self._array.nbytes
@@ -172,7 +176,8 @@ def copy_out(address: int, dtype: np.dtype[Any], shape: Sequence[int]) -> Array:
     array = np.empty(shape, dtype)
     if array.size > 0 and dtype.hasobject:
         strings = (_runtime.String * array.size).from_address(address)
-        array.flat = [ctypes.string_at(string.data, string.size) for string in strings]
+        for index, string in enumerate(strings):
+            array.flat[index] = ctypes.string_at(string.data, string.size)
     elif array.size > 0:
         ctypes.memmove(array.ctypes.data, address, array.nbytes)
     return array

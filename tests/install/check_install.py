@@ -76,8 +76,10 @@ def use(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=WAYS, default=list(WAYS))
+    parser.add_argument("--folder", type=Path, help="where to work; what fails stays there")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = str(options.folder.resolve()) if options.folder else temporary
         os.environ["CMAKE_ARGS"] = "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache " + os.getenv(
             "CMAKE_ARGS", ""
         )
