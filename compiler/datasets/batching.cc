@@ -155,7 +155,7 @@ Dataset Dataset::Batch(Value size, bool drop_remainder) const {
   } else {
     // A huge size is a way to ask for everything at once.
     const Dim most = length() && !drop_remainder ? Max(*length(), 1) : kMaxElements;
-    stage->capacity = BindDim(Minimum(size, DimValue(builder, most)), "batch_size");
+    stage->capacity = BindDim(Minimum(size, DimValue(builder, most)), "batch_size'");
   }
   if (known && length()) {
     stage->length = drop_remainder ? FloorDiv(*length(), *known) : CeilDiv(*length(), *known);
@@ -166,7 +166,7 @@ Dataset Dataset::Batch(Value size, bool drop_remainder) const {
   }
   Dim rows = stage->capacity;
   if (stage->may_be_partial) {
-    const std::string symbol = builder.FreshSymbol("batch");
+    const std::string symbol = builder.FreshSymbol("batch'");
     stage->element.varying[symbol] = stage->capacity;
     rows = Dim::Symbol(symbol);
   }

@@ -93,6 +93,8 @@ class DatasetIterator {
  public:
   // Stands before the first element.
   explicit DatasetIterator(Dataset dataset);
+  // Stands where an iterator over the same pipeline had this state.
+  DatasetIterator(Dataset dataset, Values state);
 
   // Gives the next element and advances. Past the end, this fails the call.
   Values GetNext();
@@ -109,8 +111,6 @@ class DatasetIterator {
   DatasetIterator WithValues(const Values& values) const;
 
  private:
-  DatasetIterator(Dataset dataset, Values state);
-
   Dataset dataset_;
   Values state_;
 };

@@ -100,7 +100,7 @@ Values LoadElement(Builder& builder, const ElementTypes& types, const Values& st
   const size_t count = types.types.size();
   std::vector<Dim> sizes(slots.size());
   for (const auto& [size, slot] : slots) {
-    sizes[slot] = BindDim(stored[count + slot], "size", types.Largest(size));
+    sizes[slot] = BindDim(stored[count + slot], "size'", types.Largest(size));
   }
   Values element;
   for (size_t i = 0; i < count && builder.ok(); ++i) {

@@ -199,7 +199,7 @@ std::optional<ElementTypes> Unify(Builder& builder, const ElementTypes& a, const
       if (size == b.types[i].shape[axis] && !a.Varies(size)) continue;
       const std::optional<Dim> first = a.Largest(size);
       const std::optional<Dim> second = b.Largest(b.types[i].shape[axis]);
-      const std::string symbol = builder.FreshSymbol("size");
+      const std::string symbol = builder.FreshSymbol("size'");
       both.varying[symbol] = first && second ? std::optional(Max(*first, *second)) : std::nullopt;
       size = Dim::Symbol(symbol);
     }
@@ -270,7 +270,7 @@ Dataset Dataset::Zip(Builder& builder, const std::vector<Dataset>& inputs) {
     // Inputs that share a stage may be at different elements of it, so their symbols part.
     std::map<std::string, Dim> renamed;
     for (const auto& [symbol, bound] : input.element_types().varying) {
-      const std::string fresh = builder.FreshSymbol("size");
+      const std::string fresh = builder.FreshSymbol("size'");
       stage->element.varying[fresh] = bound;
       renamed[symbol] = Dim::Symbol(fresh);
     }
