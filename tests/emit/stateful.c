@@ -148,9 +148,11 @@ static void a_million_calls_do_not_grow_memory(void) {
   static const char* const kCycle[] = {"first", "", "a third name"};
   graft_context context = new_context();
   graft_string name = string_of(kCycle[2]);
-  const long pages = resident_pages();
+  long pages = resident_pages();
   const size_t allocated = mallinfo2().uordblks;
   for (int i = 0; i < 1000000 && failures == 0; ++i) {
+    /* A sanitizer's own memory takes a while to settle. */
+    if (i == 100000) pages = resident_pages();
     CHECK(push(&context, name, &name) == GRAFT_OK && equals(name, kCycle[i % 3]));
   }
   CHECK(mallinfo2().uordblks == allocated);

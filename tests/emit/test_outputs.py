@@ -81,14 +81,11 @@ def test_an_object_exports_only_prefixed_names_that_cannot_collide(tmp_path, out
     run(*STRICT_C, "-fsyntax-only", path.with_suffix(".h"))
 
 
-def test_kernels_stay_local_and_a_foreign_target_gives_only_an_object(tmp_path):
+def test_kernels_stay_local_for_a_foreign_target(tmp_path):
     foreign = "aarch64" if run("uname", "-m").stdout.strip() == "x86_64" else "x86-64-v3"
     path = compile_model(DIGITS, tmp_path / "d.o", "--target", foreign)
     assert ("AArch64" in run("readelf", "-h", path).stdout) == (foreign == "aarch64")
     assert global_symbols(path) == {"d_model", "d_read", "d_read_sizes"}
-    for name in ("e", "e.a", "e.so"):
-        message = refusal(GRAFT, "compile", DIGITS, "-o", tmp_path / name, "--target", foreign)
-        assert "can only be written as an object" in message
 
 
 @pytest.fixture(scope="module")

@@ -47,6 +47,37 @@ def test_variables_carry_over_between_functions(command):
     assert replay(command, ("store", 7, rows), ("store", 7, rows[:1])) == [220, 230]
 
 
+def test_updates_in_place_see_the_old_values(tmp_path):
+    model = write_model(
+        tmp_path,
+        """
+        variable a = f32[9, 9] 0
+        variable b = f32[9, 9] 1
+        variable z = c64[2] [(1, 2), (3, 4)]
+        function load(x: f32[9, 9]) { @a = x  return @b }
+        function swap() { old = @a  @a = @b  @b = old  @z = mul(@z, @z)  return (@a, @z) }
+        function turn() { @a = transpose(@a, permutation=[1, 0])  @b = @a  return @b }
+        function product() { old = @a  @a = rem(dot(@a, @b), 7)  @b = add(@b, old)  return old }
+        function keep(x: f32[9, 9]) {
+          @a = @a  old = @b  @b = x
+          return old
+          donate x to result
+        }
+        function loop(n: i32[]) {
+          i, @a, @b = while(0, @a, @b) (i, a, b) { yield less(i, n) } (i, a, b) {
+            yield add(i, 1), b, rem(add(add(a, b), @a), 5)
+          }
+          return (@a, @b)
+        }
+        """,
+    )
+    x, y = np.random.default_rng(0).integers(5, size=(2, 9, 9)).tolist()
+    calls = [("load", x), ("swap",), ("product",), ("loop", 3), ("turn",), ("keep", y)]
+    calls += [("product",), ("loop", 0), ("swap",), ("loop", 2)]
+    expected = replay([GRAFT, "run", model, "--reference"], *calls)
+    assert replay([GRAFT, "run", model], *calls) == expected
+
+
 def test_a_call_that_is_retried_takes_effect_once(command):
     run(*command, *words_for(("count_up", 3_000_000)), "-o", "out.npz", "--save-state", "state.npz")
     assert np.load("out.npz")["result"][-1] == 3_000_010
