@@ -265,7 +265,11 @@ absl::Status LinkMathLibrary(llvm::Module& module) {
     return absl::InternalError("cannot link the device's math library");
   }
   for (llvm::Function& function : module) {
-    if (function.hasLinkOnceODRLinkage()) function.setLinkage(llvm::Function::InternalLinkage);
+    if (!function.hasLinkOnceODRLinkage()) continue;
+    function.setLinkage(llvm::Function::InternalLinkage);
+    // A kernel that makes no call needs no stack.
+    function.removeFnAttr(llvm::Attribute::NoInline);
+    function.addFnAttr(llvm::Attribute::AlwaysInline);
   }
   return absl::OkStatus();
 }
