@@ -28,5 +28,5 @@ graft_library(graft_gpu_source
   PUBLIC graft_gpu_schedules
   PRIVATE graft_llvm Halide::Halide)
 
-target_sources(graft_codegen PRIVATE ../codegen/entry_emitter.cc device_program.cc gpu_codegen.cc gpu_entry.cc)
+target_sources(graft_codegen PRIVATE device_program.cc gpu_codegen.cc gpu_entry.cc)
 target_link_libraries(graft_codegen PRIVATE graft_gpu_kernels graft_gpu_source)

@@ -21,7 +21,10 @@ struct Stage {
   Dim width;
   // For each input, the stage that stores it, or else -1.
   std::vector<int> sources;
+  Dim offset;  // Of its output.
   bool is_shared = false;
+
+  bool StoresDenseRows() const;
 };
 using Stages = std::vector<Stage>;
 
@@ -33,10 +36,13 @@ Dim FlatPosition(const Loops& loops) {
   return position;
 }
 
+bool Stage::StoresDenseRows() const {
+  return offset == 0 && StridedAddress(kernel->loops) == FlatPosition(kernel->loops);
+}
+
 std::optional<Stage> AsStage(const Kernel& kernel, const Dim& rows) {
   const Loops& loops = kernel.loops;
-  if (kernel.kind == Kernel::Kind::kSequential || kernel.in_place || kernel.outputs.size() != 1 ||
-      StridedAddress(loops) != FlatPosition(loops)) {
+  if (kernel.kind == Kernel::Kind::kSequential || kernel.in_place || kernel.outputs.size() != 1) {
     return std::nullopt;
   }
   const bool is_product = kernel.kind == Kernel::Kind::kContraction;
@@ -178,7 +184,7 @@ class AttentionFuser {
 
   bool Extend(Chain& chain, const KernelStep& call, size_t position, const Dim& rows) const {
     std::optional<Stage> stage = AsStage(fusion_.kernel(call.kernel), rows);
-    if (!stage || call.output_offsets != Shape{0} || Touches(call.outputs, chain.outputs))
+    if (!stage || Touches(call.outputs, chain.outputs))
       return false;
     for (int input = 0; input < std::ssize(call.inputs); ++input) {
       const auto found = std::ranges::find(chain.outputs, call.inputs[input]);
@@ -188,12 +194,13 @@ class AttentionFuser {
       if (source < 0) {
         chain.fused.inputs.push_back(call.inputs[input]);
         chain.fused.input_offsets.push_back(call.input_offsets[input]);
-      } else if (call.input_offsets[input] != 0 ||
+      } else if (call.input_offsets[input] != 0 || !chain.stages[source].StoresDenseRows() ||
                  stage->kernel->inputs[input] != chain.stages[source].kernel->StoredType().dtype ||
                  !ReadsOwnRow(*stage, input, chain.stages[source].width)) {
         return false;
       }
     }
+    stage->offset = call.output_offsets[0];
     chain.positions.push_back(position);
     chain.stages.push_back(*stage);
     chain.outputs.push_back(call.outputs[0]);
@@ -269,13 +276,13 @@ class AttentionFuser {
                                     BitsOf(OutputType(*stages[i].kernel)) / 8) +
                             kBufferAlignment;
       stages[i].is_shared = i + 1 < std::ssize(stages) && stages[i].width.is_constant() &&
-                            bytes <= room && uses_[output] == own_uses &&
+                            bytes <= room && uses_[output] == own_uses && stages[i].StoresDenseRows() &&
                             plan_.buffers[output].in_workspace();
       if (stages[i].is_shared) {
         room -= bytes;
       } else {
         chain.fused.outputs.push_back(output);
-        chain.fused.output_offsets.emplace_back(0);
+        chain.fused.output_offsets.push_back(stages[i].offset);
       }
       chain.fused.kernel = std::get<KernelStep>(steps[chain.positions[i]].action).kernel;
       absl::StrAppend(&key, chain.fused.kernel, "(", absl::StrJoin(stages[i].sources, ","), ")",

@@ -3,8 +3,10 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
+#include <variant>
 
 #include "compiler/codegen/prepare.h"
 #include "compiler/gpu/attention.h"
@@ -119,6 +121,33 @@ DeviceForm Lower(const Kernel& kernel) {
   return kernel.kind == Kernel::Kind::kContraction ? LowerContraction(kernel) : LowerLoops(kernel);
 }
 
+// Reading a condition makes the host wait for the device. Kernels are safe on any values, so the
+// assertions that only kernels follow can wait until all have been launched.
+bool DeferAssertions(Steps& steps) {
+  std::set<BufferId> written_later;
+  Steps deferred;
+  std::vector<bool> is_deferred(steps.size());
+  for (size_t i = steps.size(); i-- > 0;) {
+    const auto& action = steps[i].action;
+    const auto* check = std::get_if<AssertStep>(&action);
+    if (const auto* call = std::get_if<KernelStep>(&action)) {
+      written_later.insert(call->outputs.begin(), call->outputs.end());
+    } else if (const auto* copy = std::get_if<CopyStep>(&action)) {
+      written_later.insert(copy->to);
+    } else if (check != nullptr && !written_later.contains(check->condition)) {
+      is_deferred[i] = true;
+    } else if (!std::holds_alternative<ReportStep>(action)) {
+      break;
+    }
+  }
+  Steps kept;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    (is_deferred[i] ? deferred : kept).push_back(std::move(steps[i]));
+  }
+  steps = Joined(std::move(kept), deferred);
+  return !deferred.empty();
+}
+
 // Fuses attention, and gives each kernel that is still used its form.
 void LowerKernels(DeviceProgram& device, const std::vector<PackedFunction>& functions,
                   const DeviceLimits& limits) {
@@ -144,7 +173,9 @@ void LowerKernels(DeviceProgram& device, const std::vector<PackedFunction>& func
   for (size_t i = 0; i < functions.size(); ++i) {
     FunctionPlan& plan = program.functions[i];
     fusion.has_donations = !functions[i].function.signature.donations.empty();
-    if (FuseAttention(plan, fusion)) {
+    // A failed assertion should find donated arguments as they were.
+    const bool has_deferred = !fusion.has_donations && DeferAssertions(plan.steps);
+    if (FuseAttention(plan, fusion) || has_deferred) {
       plan.slots.clear();
       PlanWorkspace(plan);
     }

@@ -109,18 +109,23 @@ class GpuEntryEmitter : public EntryEmitter {
       const auto* call = std::get_if<KernelStep>(&step.action);
       return call != nullptr && device_.forms[call->kernel].host_reason.empty();
     };
-    const bool is_fixed = std::ranges::all_of(steps, [&](const Step& step) {
+    auto end = steps.end();
+    while (end != steps.begin() && std::holds_alternative<AssertStep>(end[-1].action)) --end;
+    const bool is_fixed = std::all_of(steps.begin(), end, [&](const Step& step) {
       return is_launch(step) || is_report(step) || std::holds_alternative<CopyStep>(step.action);
     });
     if (!is_fixed || !plan_.input_symbols.empty() || std::ranges::none_of(steps, is_launch)) {
       return Emit(steps);
     }
+    const Steps assertions(end, steps.end());
+    steps.erase(end, steps.end());
     Emit(ReportStep{});
     std::erase_if(steps, is_report);
     If(ir_.CreateIsNotNull(Ask("begin_fixed", {Int(number_)})), [&] {
       Emit(steps);
       Run("end_fixed", {Int(number_)});
     });
+    Emit(assertions);
   }
 
   void Emit(const KernelStep& call) override {
