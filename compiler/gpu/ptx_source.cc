@@ -104,7 +104,12 @@ class KernelTranslator {
     if (x.name == "sqrt" || x.name == "floor" || x.name == "ceil" || x.name == "rint") {
       return Call("llvm." + x.name + (is_single ? ".f32" : ".f64"), TypeOf(x.type), in);
     }
-    return Call("__nv_" + x.name + (is_single ? "f" : ""), TypeOf(x.type), in);
+    llvm::Type* type = TypeOf(x.type);
+    IrValue result = Call("__nv_" + x.name + (is_single ? "f" : ""), type, in);
+    if (x.name != "acosh") return result;
+    // The library gives a number for some large negative operands.
+    return ir_.CreateSelect(ir_.CreateFCmpOLT(in[0], llvm::ConstantFP::get(type, 1.0)),
+                            llvm::ConstantFP::getNaN(type), result);
   }
 
   IrValue BeginLoop(const Instruction& x, const std::vector<IrValue>& in) {

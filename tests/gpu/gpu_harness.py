@@ -1,4 +1,4 @@
-"""The devices that tests run on: PoCL, the simulated CUDA driver, and a real GPU if there is one."""
+"""The devices that tests run on: PoCL, the simulated CUDA driver, and a real GPU if present."""
 
 import ctypes
 import json

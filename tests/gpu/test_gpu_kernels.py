@@ -26,7 +26,9 @@ def numpy_type(name):
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("built")
     return cache(
-        lambda model, target: compile_model(model, folder / (model.stem + target), "--target", target)
+        lambda model, target: compile_model(
+            model, folder / (model.stem + target), "--target", target
+        )
     )
 
 
@@ -87,7 +89,9 @@ def test_long_reductions_are_split(name, launches, built, evaluated, tmp_path):
     arguments, _ = evaluated(name)[0]
     log = tmp_path / "log"
     environment = SIMULATED.environment(SIMULATED_CUDA_LOG=log)
-    call([built(KERNELS, SIMULATED.target), "--function", name], arguments, tmp_path, env=environment)
+    call(
+        [built(KERNELS, SIMULATED.target), "--function", name], arguments, tmp_path, env=environment
+    )
     assert log.read_text().count("cuLaunchKernel") == launches
 
 
@@ -105,7 +109,8 @@ EXACT = """neg(x) abs(x) sign(x) add(x,y) sub(x,y) mul(x,y) div(x,y) rem(x,y) ma
     max(x,0) convert(less(x,y),to=T) convert(less_equal(x,y),to=T) convert(not_equal(x,y),to=T)"""
 EXACT_FLOAT = """floor(x) ceil(x) round_even(x) round_away(x) sqrt(x) sub(x,x) add(mul(x,y),x)"""
 ROUNDED = """cbrt(x) exp(x) expm1(x) log(x) log1p(x) sin(x) cos(x) tan(x) tanh(x) logistic(x) erf(x)
-    erfc(x) asin(x) acos(x) atan(x) sinh(x) cosh(x) asinh(x) acosh(x) atanh(x) pow(x,y) atan2(x,y)"""
+    erfc(x) asin(x) acos(x) atan(x) sinh(x) cosh(x) asinh(x) acosh(x) atanh(x)
+    pow(x,y) atan2(x,y)"""
 INTEGER = """not(x) popcount(x) count_leading_zeros(x) pow(x,y) and(x,y) or(x,y) xor(x,y)
     shift_left(x,y) shift_right_logical(x,y) shift_right_arithmetic(x,y)"""
 DETOURS = "bool i4 i8 u16 i32 u32 i64 u64 f8e4m3fn bf16 f16 f32 f64"

@@ -39,7 +39,9 @@ def test_only_leaves_and_conditions_cross_and_later_calls_allocate_nothing(devic
     done = run(layers(device.target), "[[1, 2]]", "--bench", "--runs", "3", env=environment)
     trace = " ".join(actions(done.stderr)) + " "
     assert re.fullmatch(r"weights (allocate )+(upload (launch )+download download ){3,}", trace)
-    assert json.loads(run(layers(device.target), "[[1, 2]]", env=environment).stdout) == LAYERS_RESULT
+    assert (
+        json.loads(run(layers(device.target), "[[1, 2]]", env=environment).stdout) == LAYERS_RESULT
+    )
 
 
 @on(OPENCL, SIMULATED, CUDA)
@@ -52,7 +54,9 @@ def test_an_assertion_fails_the_call(device, layers):
 def test_replay_captures_once(device, layers):
     environment = device.environment(GRAFT_GPU_TRACE=1, GRAFT_GPU_REPLAY=1)
     program = layers(device.target)
-    counts = Counter(actions(run(program, "[[1, 2]]", "--bench", "--runs", "3", env=environment).stderr))
+    counts = Counter(
+        actions(run(program, "[[1, 2]]", "--bench", "--runs", "3", env=environment).stderr)
+    )
     once = run(program, "[[1, 2]]", env=environment)
     assert json.loads(once.stdout) == LAYERS_RESULT
     assert counts["capture"] == 1 and counts["replay"] == counts["upload"] >= 3
@@ -64,12 +68,15 @@ def test_two_models_with_device_pointers_and_a_stream(device, tmp_path):
     environment = device.environment(GRAFT_GPU_TRACE=1)
     is_cuda = device.target == CUDA.target
     for name, text in ("scale", SCALE), ("shift", SHIFT):
-        compile_model(write_model(tmp_path, text), tmp_path / f"{name}.a", "--target", device.target)
+        compile_model(
+            write_model(tmp_path, text), tmp_path / f"{name}.a", "--target", device.target
+        )
     source = Path(__file__).with_name("two_gpu_models.c")
     flags = ["-std=c99", "-I.", f"-I{ROOT}/runtime/include", *["-DUSE_CUDA"] * is_cuda]
     run("cc", *flags, source, "scale.a", "shift.a", "-pthread", "-ldl", "-lm", cwd=tmp_path)
     threads, prepare, host, on_device, closed = (
-        Counter(actions(part)) for part in run(tmp_path / "a.out", env=environment).stderr.split("==")
+        Counter(actions(part))
+        for part in run(tmp_path / "a.out", env=environment).stderr.split("==")
     )
     assert threads["weights"] == 2 and threads["launch"] == 20
     assert prepare.keys() <= {"weights", "allocate"}

@@ -54,8 +54,8 @@ static void* to_device(const float* values) {
 }
 
 static void from_device(float* values, void* memory) {
-  CHECK(DRIVER(int, "clEnqueueReadBuffer")(stream, memory, 1, (size_t)0, (size_t)16, values, 0, NULL,
-                                           NULL) == 0);
+  CHECK(DRIVER(int, "clEnqueueReadBuffer")(stream, memory, 1, (size_t)0, (size_t)16, values, 0,
+                                           NULL, NULL) == 0);
 }
 #endif
 
@@ -64,14 +64,14 @@ static const float scaled[4] = {2, 6, 12, 20};
 static const float shifted[4] = {12, 26, 42, 60};
 
 static graft_status scale(graft_context* call, const float* in, float* out) {
-  const scale_f_arguments arguments = {in};
-  scale_f_result result = {out};
+  const scale_f_args arguments = {in};
+  scale_f_results result = {out};
   return scale_f(call, &arguments, &result);
 }
 
 static graft_status shift(graft_context* call, const float* in, float* out) {
-  const shift_f_arguments arguments = {in};
-  shift_f_result result = {out};
+  const shift_f_args arguments = {in};
+  shift_f_results result = {out};
   return shift_f(call, &arguments, &result);
 }
 
