@@ -7,8 +7,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 #include <sstream>
+#include <utility>
 
 #include "Halide.h"
 #include "absl/strings/str_cat.h"
@@ -67,7 +69,14 @@ std::string ReplaceSpans(const std::string& text, const std::string& opening, ch
 }
 
 // Drops the hints that Halide's newer LLVM writes and ours cannot read.
-std::string WithoutNewHints(const std::string& ir) {
+std::string WithoutNewHints(std::string ir) {
+  // Fast-math flags are always printed in this order.
+  for (const char* flag :
+       {"fast ", "reassoc ", "nnan ", "ninf ", "nsz ", "arcp ", "contract ", "afn "}) {
+    absl::StrReplaceAll({{absl::StrCat(" fptrunc ", flag), " fptrunc "},
+                         {absl::StrCat(" fpext ", flag), " fpext "}},
+                        &ir);
+  }
   return absl::StrReplaceAll(ReplaceSpans(ir, " captures(", ')', ""),
                              {{" samesign ", " "},
                               {" dead_on_return", ""},
@@ -92,7 +101,7 @@ absl::StatusOr<std::string> MachineCode(const Halide::Module& module, const Targ
     const std::string opening = absl::StrCat("\"", attribute, "\"=\"");
     ir = ReplaceSpans(ir, opening, '"', absl::StrCat(opening, value, "\""));
   }
-  return CompileKernelIr(WithoutNewHints(ir), target);
+  return CompileKernelIr(WithoutNewHints(std::move(ir)), target);
 }
 
 }  // namespace graft

@@ -9,6 +9,7 @@
 #include <set>
 #include <sstream>
 #include <string>
+#include <vector>
 
 #include "Halide.h"
 #include "llvm-c/Core.h"
@@ -62,7 +63,9 @@ std::set<std::string> CompileSums(const std::string& name, Halide::Type left, Ha
   Halide::Func sums, output;
   sums(x) = cast(sum, 0);
   sums(x) += cast(sum, a(k.y * group + k.x)) * cast(sum, b((k.y * 16 + x) * group + k.x));
-  output(x) = sums(x) + cast(sum, Halide::popcount(flags(x)));
+  // Halide's LLVM puts flags on this narrowing that ours does not know.
+  const Halide::Expr narrowed = cast<float>(Halide::sqrt(cast<double>(flags(x))));
+  output(x) = sums(x) + cast(sum, Halide::popcount(flags(x))) + cast(sum, narrowed);
   output.bound(x, 0, 16).vectorize(x);
   sums.compute_root().update().reorder(k.x, x, k.y).atomic().vectorize(k.x).vectorize(x);
 

@@ -21,9 +21,9 @@ const input = () => JSON.parse(fs.readFileSync(0), (_, item) => SPECIAL.get(item
 const nest = (items, [count, ...rest]) => count === undefined ? items[0] : Array.from(
   { length: count },
   (_, i) => nest(items.slice(i * items.length / count, (i + 1) * items.length / count), rest));
+const plain = (x) => (isFinite(Number(x)) ? Number(x) : `${x}`);
 const print = (tree) => console.log(JSON.stringify(tree, (_, item) =>
-  item?.dtype ? nest(Array.from(item.data, (x) => isFinite(Number(x)) ? Number(x) : `${x}`), item.shape)
-              : item));
+  item?.dtype ? nest(Array.from(item.data, plain), item.shape) : item));
 """
 
 
