@@ -109,6 +109,14 @@ void DeclareFromSource(const Dataflow& graph, const Library& library, const Endp
                          {"shape", {ShapeAttribute{extents}}}};
 }
 
+// Whether an unused placeholder is no input: it has no type, or freezing a loop left it behind.
+bool IsLeftOver(const GraphNode& placeholder) {
+  const auto* type = FindAttribute<TypeAttribute>(placeholder.attributes, "dtype");
+  const auto* shape = FindAttribute<ShapeAttribute>(placeholder.attributes, "shape");
+  return type == nullptr || !type->dtype || shape == nullptr || !shape->extents ||
+         placeholder.name.starts_with("unused_control_flow_input");
+}
+
 // Each leaf needs a name of its own.
 Tree DistinctLeaves(std::vector<std::string> names) {
   std::set<std::string> taken;
@@ -152,8 +160,7 @@ absl::StatusOr<Entry> GraphEntry(const Dataflow& graph, const Library& library,
     const std::vector<bool> is_needed = NeededNodes(body);
     for (int node : Placeholders(graph)) {
       Feed(body, {node});
-      const auto* shape = FindAttribute<ShapeAttribute>(body.nodes[node].attributes, "shape");
-      if (is_needed[node] || (shape != nullptr && shape->extents)) {
+      if (is_needed[node] || !IsLeftOver(body.nodes[node])) {
         inputs.push_back(graph.nodes[node].name);
       } else {
         body.arguments.pop_back();

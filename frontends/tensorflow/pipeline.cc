@@ -53,10 +53,25 @@ void CollectMutable(Importer& importer, const Items& items, Contents& contents) 
   }
 }
 
+// TensorFlow leaves a size of the state open if the function changes it.
+bool MayResizeState(Importer& importer, const Stage& stage) {
+  const Dataflow* body = importer.Body(stage.function.name);
+  if (body == nullptr) return false;
+  for (size_t i = 0; i < std::min(stage.state.size(), body->arguments.size()); ++i) {
+    const Attributes& notes = body->nodes[body->arguments[i]].attributes;
+    const auto* shape = FindAttribute<ShapeAttribute>(notes, "shape");
+    const auto* listed = FindAttribute<AttributeList>(notes, "_output_shapes");
+    if (listed != nullptr && !listed->empty()) shape = listed->front().As<ShapeAttribute>();
+    const Extents sizes = shape == nullptr ? Extents() : shape->extents.value_or(Extents());
+    if (std::ranges::any_of(sizes, [](int64_t size) { return size < 0; })) return true;
+  }
+  return false;
+}
+
 bool IsPlain(Importer& importer, const Stage& stage) {
   Contents touched;
   CollectMutable(importer, stage.captures, touched);
-  return touched.empty() && std::ranges::all_of(stage.state, IsTensor) &&
+  return touched.empty() && std::ranges::all_of(stage.state, IsTensor) && !MayResizeState(importer, stage) &&
          !DrawsRandomNumbers(importer.program().library, stage.function.name);
 }
 
