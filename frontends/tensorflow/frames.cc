@@ -91,7 +91,8 @@ class FrameConverter {
     add("cond", std::move(condition));
     add("body", {.body = inner_});
     for (int entrance : frame_.entrances) {
-      outer_.nodes[entrance].op = "Identity";
+      std::string& op = outer_.nodes[entrance].op;
+ op = op == "RefEnter" ? "RefIdentity" : "Identity";
       loop.inputs.push_back({entrance});
     }
     return ConnectExits(outer_.Add(std::move(loop)));

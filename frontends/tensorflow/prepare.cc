@@ -21,7 +21,11 @@ Attribute Substituted(const Attribute& attribute, const Attributes& values) {
   }
   if (const auto* list = attribute.As<AttributeList>()) {
     AttributeList items;
-    for (const Attribute& item : *list) items.push_back(Substituted(item, values));
+    for (const Attribute& item : *list) {
+      items.push_back(Substituted(item, values));
+      // Lists of lists could double with each call.
+      if (items.back().As<AttributeList>() != nullptr) items.back() = {UnreadableAttribute{"it is a list of lists"}};
+    }
     return {std::move(items)};
   }
   const auto* function = attribute.As<FunctionAttribute>();

@@ -127,7 +127,8 @@ def test_generic_functions(tmp_path):
           function {
             signature { name: "Doubled" input_arg { name: "x" type: DT_FLOAT }
                         output_arg { name: "once" type_attr: "U" }
-                        output_arg { name: "twice" type_attr: "U" } attr { name: "U" type: "type" } }
+                        output_arg { name: "twice" type_attr: "U" }
+                        attr { name: "U" type: "type" } }
             node_def { name: "c" op: "Cast" input: "x"
                        attr { key: "DstT" value { placeholder: "U" } } }
             node_def { name: "sum" op: "Add" input: "c:y:0" input: "c:y:0" }

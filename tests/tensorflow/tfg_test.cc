@@ -128,7 +128,7 @@ TEST(Deadness, MergesNeedNotPairWithSwitches) {
 
 constexpr char kGraph[] = R"(module {
   tfg.graph #tf_type.version<producer = 2129, min_consumer = 12> {
-    %c0 = _Retval(%word) name("word") {T = !tf_type.string, index = 1 : i64} : tensor<2x!tf_type.string>
+    %c0 = _Retval(%word) name("text") {T = !tf_type.string, index = 1 : i64} : tensor<2x!tf_type.string>
     %c1 = _Retval(%sum) [%c5] device("/CPU:0") name("sum") {index = 0 : i64} : ~
     %sum, %c2 = tfg.Sub(%a, %b) name("sub") {T = i32} : ($, $) -> (~) loc("here")
     %b, %c3 = _Arg name("b") {T = i64, index = 1 : i64} : () -> ($)
