@@ -92,7 +92,7 @@ class FrameConverter {
     add("body", {.body = inner_});
     for (int entrance : frame_.entrances) {
       std::string& op = outer_.nodes[entrance].op;
- op = op == "RefEnter" ? "RefIdentity" : "Identity";
+      op = op == "RefEnter" ? "RefIdentity" : "Identity";
       loop.inputs.push_back({entrance});
     }
     return ConnectExits(outer_.Add(std::move(loop)));

@@ -24,7 +24,8 @@ Attribute Substituted(const Attribute& attribute, const Attributes& values) {
     for (const Attribute& item : *list) {
       items.push_back(Substituted(item, values));
       // Lists of lists could double with each call.
-      if (items.back().As<AttributeList>() != nullptr) items.back() = {UnreadableAttribute{"it is a list of lists"}};
+      if (items.back().As<AttributeList>() != nullptr)
+        items.back() = {UnreadableAttribute{"it is a list of lists"}};
     }
     return {std::move(items)};
   }
