@@ -56,6 +56,27 @@ def test_check_says_when_only_the_expected_file_differs(tmp_path):
     assert "at [0]: -4, expected 4" in printed and "the two agree" in printed
 
 
+COUNTER = """
+variable count = i32[] 5
+function bump(by: i32[]) { @count = add(@count, by) return @count }
+function peek(name: string[]) { return (name, @count) }
+"""
+
+
+def test_variables_are_shown_checked_and_carried_between_calls(tmp_path):
+    model = write_model(tmp_path, COUNTER)
+    report = json.loads(run(GRAFT, "inspect", model, "--json", "--svg=picture.svg").stdout)
+    assert report["variables"] == [{"name": "count", "dtype": "i32", "shape": []}]
+    assert [f["assigns"] for f in report["functions"]] == [["count"], []]
+    assert "variable count: i32[]" in run(GRAFT, "inspect", model).stdout
+    assert run(GRAFT, "check", model).stdout.count("  ok ") == 3
+    np.savez("wrong.npz", np.bytes_("b"), np.int32(5))
+    command = [GRAFT, "check", model, "--function=peek", '["a"]', "--expect=wrong.npz"]
+    assert '"a", expected "b"' in run(*command, status=1).stdout
+    calls = ["--function=peek", '["a"]', "--then", "--function=bump", "[2]", "--then", "[3]"]
+    assert run(GRAFT, "run", model, *calls).stdout == '["a", 5]\n7\n10\n'
+
+
 def draw(model, *flags):
     run(GRAFT, "inspect", model, "--svg", "picture.svg", *flags)
     root = ElementTree.parse("picture.svg").getroot()

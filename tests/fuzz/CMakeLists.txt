@@ -12,6 +12,8 @@ function(graft_fuzzer name)
   add_dependencies(fuzzers ${name})
 endfunction()
 
+graft_fuzzer(fuzz_checkpoint graft_tensorflow)
+graft_fuzzer(fuzz_tensorflow graft_tensorflow)
 graft_fuzzer(fuzz_graft_text graft_text)
 graft_fuzzer(fuzz_onnx graft_onnx)
 graft_fuzzer(fuzz_stablehlo graft_stablehlo)

@@ -28,7 +28,7 @@ FORMATS = {
     "jaxexport": "jaxexport/*",
     "graphdef": "tensorflow/*.pb",
     "pbtxt": "tensorflow/*.pbtxt",
-    "tfg": "tensorflow/*.mlir",
+    "tfg": "tfg/*",
     "savedmodel": "tensorflow/saved/saved_model.pb",
     "checkpoint": "tensorflow/saved/variables/*",
     "json": "json/*",

@@ -16,6 +16,8 @@ PARSERS = {
     "bytecode": ("fuzz_stablehlo", ["jaxexport"]),
     "inputs": ("fuzz_inputs", ["json", "npy", "npz"]),
     "onnx": ("fuzz_onnx", ["onnx"]),
+    "tensorflow": ("fuzz_tensorflow", ["tensorflow", "tfg"]),
+    "checkpoint": ("fuzz_checkpoint", ["checkpoint"]),
 }
 
 

@@ -51,6 +51,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       graft::Described("images: f32[n, 7, 5]"),
       graft::Described("x: i32[n, m]"),
       graft::Described("x: bf16[n]"),
+      graft::Described("x: string[n]"),
       graft::Described(R"(p: {"é/": c64[n], e: f16[0, n], t: (none, bool[], u64[2, 1])}, q: i4[])"),
   };
   for (const graft::Described& signature : kSignatures) {

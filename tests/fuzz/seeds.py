@@ -2,7 +2,7 @@
 
     seeds.py FOLDER [FORMAT...]
 
-Each format gets a folder of its own. `tensorflow` needs TensorFlow, and is written only on request.
+Each format gets a folder of its own. Those that need TensorFlow are written only on request.
 """
 
 import functools
@@ -10,6 +10,7 @@ import json
 import re
 import shutil
 import sys
+import tempfile
 from collections import namedtuple
 from pathlib import Path
 
@@ -22,6 +23,7 @@ SIGNATURES = {
     "images": "images: f32[n, 7, 5]",
     "matrix": "x: i32[n, m]",
     "raw": "x: bf16[n]",
+    "words": "x: string[n]",
     "tree": 'p: {"é/": c64[n], e: f16[0, n], t: (none, bool[], u64[2, 1])}, q: i4[]',
 }
 
@@ -38,12 +40,14 @@ def write_json(folder):
     shutil.copy(ROOT / "samples/demo/images.json", folder)
     (folder / "matrix.json").write_text('\ufeff{"x": [[1.0, -2e1],\r\n [3, 2147483647]]}')
     (folder / "raw.json").write_text('[[0.5, "nan", -Infinity, 1e-40]]', encoding="utf-16")
+    (folder / "words.json").write_text(r'[["\u00e9\ud83d\ude00\n", "\udc80", ""]]')
     tree = {"é/": [[1.5, "-inf"]], "e": [], "t": [None, True, [[2**64 - 1], [25]]]}
     (folder / "tree.json").write_text(json.dumps({"q": -8, "p": tree}))
 
 
 def write_npy(folder):
     np.save(folder / "images.npy", np.ones((1, 7, 5)))
+    np.save(folder / "words.npy", ["é", "", "abc"])
     np.save(folder / "raw.npy", np.arange(3, dtype=np.uint16).view("V2"))
     with open(folder / "matrix.npy", "wb") as file:
         matrix = np.asfortranarray(np.arange(6).reshape(2, 3), ">i8")
@@ -53,6 +57,7 @@ def write_npy(folder):
 def write_npz(folder):
     np.savez(folder / "images.npz", np.ones((1, 7, 5), np.float32))
     np.savez_compressed(folder / "matrix.npz", x=(np.arange(120) ** 2 // 7 % 11).reshape(2, 60))
+    np.savez(folder / "words.npz", x=[b"a", b"bcd"])
     leaves = {
         "p/é~1": np.complex64([1j]),
         "p/e": np.zeros((0, 1), np.float16),
@@ -177,6 +182,49 @@ def write_tensorflow(folder):
     (folder / "graph.pbtxt").write_text(str(graph))
 
 
+def write_checkpoint(folder):
+    """In the form that fuzz_checkpoint.cc reads."""
+    import tensorflow as tf
+
+    with tempfile.TemporaryDirectory() as scratch:
+        tf.raw_ops.SaveV2(
+            prefix=f"{scratch}/v",
+            tensor_names=["flag", "sliced", "sliced", "words"],
+            shape_and_slices=["", "2 3 -:0,1", "2 3 -:1,2", ""],
+            tensors=[True, [[1.0], [2.0]], [[3.0, 4.0], [5.0, 6.0]], ["a", "bc"]],
+        )
+        shard, index = (path.read_bytes() for path in sorted(Path(scratch).iterdir()))
+    (folder / "checkpoint").write_bytes(bytes([len(shard)]) + shard + index)
+
+
+TFG = """
+tfg.func @twice(%v: tensor<2xf32> {tfg.name = "v"}) -> (tensor<2xf32> {tfg.name = "sum"}) {
+  %sum, %c = AddV2(%v, %v) name("sum") {T = f32} : (tensor<2xf32>, tensor<2xf32>) -> (tensor<2xf32>)
+  return (%sum) : tensor<2xf32>
+}
+tfg.graph #tf_type.version<producer = 1000, min_consumer = 12> {
+  %x, %c0 = Placeholder name("x") {dtype = f32, shape = #tf_type.shape<2>} : () -> (tensor<*xf32>)
+  %p, %c1 = Placeholder name("p") {dtype = i1, shape = #tf_type.shape<>} : () -> (tensor<*xi1>)
+  %k, %c2 = Const device("/CPU:0") name("k")
+      {dtype = f32, value = dense<[0.5, 2.0]> : tensor<2xf32>} : () -> (tensor<2xf32>)
+  %s:2, %c3 = Switch(%x, %p) name("s") {T = f32}
+      : (tensor<*xf32>, tensor<*xi1>) -> (tensor<*xf32>, tensor<*xf32>)
+  %a, %c4 = Mul(%s#0, %k) [%c2] name("a") {T = f32}
+      : (tensor<*xf32>, tensor<2xf32>) -> (tensor<*xf32>)
+  %b, %c5 = PartitionedCall(%s#1) name("b")
+      {Tin = [f32], Tout = [f32], f = #tf_type.func<@twice, {}>}
+      : (tensor<*xf32>) -> (tensor<*xf32>)
+  %y:2, %c6 = Merge(%a, %b) name("y") {N = 2 : i64, T = f32}
+      : (tensor<*xf32>, tensor<*xf32>) -> (tensor<*xf32>, tensor<*xi32>)
+}
+"""
+
+
+def write_tfg(folder):
+    (folder / "graph.mlir").write_text(TFG)
+    (folder / "function.mlir").write_text(TFG.partition("tfg.graph")[0])
+
+
 WRITERS = {
     "graft": write_graft,
     "json": write_json,
@@ -186,8 +234,11 @@ WRITERS = {
     "mlir": write_mlir,
     "jaxexport": write_jaxexport,
     "onnx": write_onnx,
+    "tfg": write_tfg,
     "tensorflow": write_tensorflow,
+    "checkpoint": write_checkpoint,
 }
+NEED_TENSORFLOW = ["tensorflow", "checkpoint"]
 
 
 def write(folder, formats):
@@ -197,4 +248,6 @@ def write(folder, formats):
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]), sys.argv[2:] or [name for name in WRITERS if name != "tensorflow"])
+    write(
+        Path(sys.argv[1]), sys.argv[2:] or [name for name in WRITERS if name not in NEED_TENSORFLOW]
+    )

@@ -100,6 +100,23 @@ def test_a_library_that_is_compiled_again_loads_anew(tmp_path):
     assert [model([5, 5])[0] for model in models] == [6, 7, 7]
 
 
+def test_variables_carry_over_and_can_be_read_written_and_reset(tmp_path):
+    text = """variable total = f32[2] [1, 2]
+              variable label = string[] "none yet"
+              function record(x: f32[2], name: string[]) {
+                before = @label
+                @total = add(@total, x)
+                @label = name
+                return (before, @total) }"""
+    record, long = package.compile(write_model(tmp_path, text)), b"ab" * 50_000
+    assert [leaf.tolist() for leaf in record([1, 1], long)] == [b"none yet", [2, 3]]
+    assert [leaf.tolist() for leaf in record([1, 1], "b")] == [long, [3, 4]]
+    record.write("total", [10, 20])
+    assert record.read("label") == b"b" and record([1, 1], "")[1].tolist() == [11, 21]
+    record.reset()
+    assert record.read("total").tolist() == [1, 2] and set(record.variables) == {"total", "label"}
+
+
 class Moments(NamedTuple):
     mean: object
     count: object
