@@ -7,8 +7,12 @@
 #include "compiler/passes/fold_scales.h"
 #include "compiler/passes/lower_exports.h"
 #include "compiler/passes/simplify.h"
+#include "compiler/plan/attention.h"
+#include "compiler/plan/cheaper_math.h"
+#include "compiler/plan/hoist_products.h"
 #include "compiler/plan/layout.h"
 #include "compiler/plan/legalize.h"
+#include "compiler/plan/precision.h"
 #include "compiler/plan/winograd.h"
 #include "compiler/support/status_macros.h"
 
@@ -21,12 +25,23 @@ absl::Status VerifyAfter(const char* pass, const Function& function) {
   return absl::InternalError(absl::StrCat("after the ", pass, " pass: ", status.message()));
 }
 
-// Simplifying would undo parts of these.
 std::vector<Pass> CpuPasses(const Target& target) {
-  return {
-      {"winograd", [&](const Function& function) { return UseWinograd(function, target); }},
-      {"legalize", Legalize},
+  std::vector<Pass> passes = {
+      {"multiply-as-integers",
+       [&](const Function& function) { return MultiplyAsIntegers(function, target); }},
+      {"optimize", OptimizeFunction},
+{"hoist-products", HoistProducts},
   };
+  passes = Joined(passes, PrecisionPasses(target));
+  // Simplifying would undo parts of these.
+  return Joined(
+      passes,
+      {
+          {"cheaper-math", UseCheaperMath},
+          {"split-attention", SplitAttentionByHead},
+{"winograd", [&](const Function& function) { return UseWinograd(function, target); }},
+          {"legalize", Legalize},
+      });
 }
 
 }  // namespace
@@ -51,11 +66,15 @@ absl::StatusOr<Function> OptimizeFunction(const Function& function) {
   return RunPasses(function, passes);
 }
 
+std::vector<Pass> PrecisionPasses(const Target& target) {
+  if (target.precision == Target::Precision::kF32) return {};
+  return {{"round-products", RoundProductsToBF16}, {"simplify", Simplify}};
+}
+
 absl::StatusOr<Program> PrepareForCpu(const Module& module, const Target& target) {
   GRAFT_ASSIGN_OR_RETURN(Module inlined, LowerExports(module));
   std::vector<PackedFunction> packed;
   for (Function& function : inlined.functions) {
-    GRAFT_ASSIGN_OR_RETURN(function, OptimizeFunction(function));
     GRAFT_ASSIGN_OR_RETURN(function, RunPasses(std::move(function), CpuPasses(target)));
     GRAFT_ASSIGN_OR_RETURN(packed.emplace_back(), PackProducts(function, target));
     GRAFT_RETURN_IF_ERROR(VerifyAfter("pack-products", packed.back().function));

@@ -22,6 +22,9 @@ absl::StatusOr<Function> RunPasses(Function function, const std::vector<Pass>& p
 // The passes that suit every target. Requires a function without calls.
 absl::StatusOr<Function> OptimizeFunction(const Function& function);
 
+// What --precision asks for, to follow OptimizeFunction.
+std::vector<Pass> PrecisionPasses(const Target& target);
+
 absl::StatusOr<Program> PrepareForCpu(const Module& module, const Target& target);
 
 }  // namespace graft

@@ -86,12 +86,47 @@ int64_t ScatteredLoads(const Kernel& kernel, const std::vector<NodeId>& roots, c
   });
 }
 
+bool SlidesWindow(const Kernel& kernel) {
+  if (kernel.reductions.size() != 1 || kernel.loops.size() < 2 || kernel.in_place) return false;
+  const Reduction& window = kernel.reductions[0];
+  const Loop& taps = window.loops.back();
+  constexpr int64_t kWidestWindow = 7;
+  constexpr double kShortExpression = 24;
+  if (!window.simple || window.depth != std::ssize(kernel.loops) || !taps.extent.is_constant() ||
+      taps.extent.constant() > kWidestWindow ||
+      InstructionCount(kernel, window.elements) > kShortExpression ||
+      InstructionCount(kernel, kernel.outputs) > 2 * kShortExpression) {
+    return false;
+  }
+  const int across = kernel.loops[kernel.loops.size() - 2].variable;
+  return std::ranges::any_of(NodesBehind(kernel, window.elements), [&](const Node* node) {
+    const auto after_step = [&](int variable) {
+      return WithVariable(node->index, variable, Dim::Symbol(IndexSymbol(variable)) + 1);
+    };
+    return node->kind == Kind::kLoad && after_step(across) != node->index &&
+           after_step(across) == after_step(taps.variable) &&
+           StrideOf(node->index, kernel.loops.back().variable) == Dim(1);
+  });
+}
+
+std::vector<const Node*> EpilogueRowLoads(const Kernel& kernel) {
+  std::vector<const Node*> loads = NodesBehind(kernel, kernel.outputs);
+  if (std::ranges::count(loads, Kind::kClampedIndex, &Node::kind) > 0) return {};
+  std::erase_if(loads, [&](const Node* node) {
+    return node->kind != Kind::kLoad ||
+           StrideOf(node->index, kernel.loops.back().variable) != Dim(1) ||
+           StrideOf(node->index, kernel.loops[kernel.loops.size() - 2].variable).value_or(0) == 0;
+  });
+  return loads;
+}
+
 Dim OperationCount(const Kernel& kernel) {
   Dim count = Iterations(kernel.loops) * FunctionsBehind(kernel, kernel.outputs);
   for (const Reduction& reduction : kernel.reductions) {
     count += Iterations(std::span(kernel.loops).first(reduction.depth)) *
              Iterations(reduction.loops) *
-             FunctionsBehind(kernel, Joined(reduction.elements, reduction.combined));
+             FunctionsBehind(kernel, Joined(reduction.elements, reduction.combined)) *
+             PartCount(kernel.tile.parts);
   }
   return count;
 }

@@ -17,6 +17,13 @@ double ChainLength(const Kernel& kernel, const std::vector<NodeId>& roots);
 // How many loads would be gathers if `loop` ran in vector lanes.
 int64_t ScatteredLoads(const Kernel& kernel, const std::vector<NodeId>& roots, const Loop& loop);
 
+// Whether the kernel's only reduction is a small window that moves along the second innermost
+// loop, as in a depthwise convolution or a pool.
+bool SlidesWindow(const Kernel& kernel);
+
+// The loads of a contraction's epilogue that walk a matrix as its stores do, such as a residual's.
+std::vector<const Node*> EpilogueRowLoads(const Kernel& kernel);
+
 // Of one whole call, reductions included. An operation is one scalar function, so a
 // multiply-add is two. Bytes count each element once, however often it is read.
 Dim OperationCount(const Kernel& kernel);

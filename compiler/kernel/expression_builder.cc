@@ -15,10 +15,6 @@ constexpr size_t kMaxInstances = 6;
 // Each reshape that cuts across a transpose multiplies the size of an index.
 constexpr int kMaxIndexNesting = 3;
 
-Index Part(const Index& index, size_t start, size_t count) {
-  return {index.data() + start, index.data() + start + count};
-}
-
 // How deeply quotients and clamps of loop counters nest.
 int NestingOf(const Dim& index) {
   int deepest = 0;
@@ -255,8 +251,8 @@ NodeId ExpressionBuilder::Gathered(const Op& op, const Index& index) {
   const GatherOp& gather = *op.As<GatherOp>();
   const Value source = op.operands[0];
   const size_t position_rank = index.size() - source.rank();
-  const Index position = Part(index, 0, position_rank);
-  Index inner = Part(index, position_rank, source.rank());
+  const Index position = AxesOf(index, 0, position_rank);
+  Index inner = AxesOf(index, position_rank, index.size());
   for (size_t i = 0; i < gather.axes.size(); ++i) {
     const int axis = gather.axes[i];
     const Dim last = source.dim(axis) - gather.sizes[axis];
@@ -353,7 +349,7 @@ NodeId ExpressionBuilder::Dot(const Op& op, const Index& index) {
   const Value lhs = op.operands[0];
   const Value rhs = op.operands[1];
   Reduction reduction;
-  const Index shared = Joined(Part(index, 0, dot.lhs_batch.size()),
+  const Index shared = Joined(AxesOf(index, 0, dot.lhs_batch.size()),
                               ReducedIndex(op, Pick(lhs.shape(), dot.lhs_contracting), reduction));
   size_t next_free = dot.lhs_batch.size();
   const auto factor = [&](Value operand, const Axes& shared_axes) {
@@ -372,7 +368,7 @@ NodeId ExpressionBuilder::Convolution(const Op& op, const Index& index) {
   const Value input = op.operands[0];
   const Value filter = op.operands[1];
   Reduction reduction;
-  const Index tap = ReducedIndex(op, Part(filter.shape(), 0, filter.rank() - 1), reduction);
+  const Index tap = ReducedIndex(op, AxesOf(filter.shape(), 0, filter.rank() - 1), reduction);
   Index inner = index;
   for (size_t i = 0; i < convolution.window.size(); ++i) {
     const WindowAxis& window = convolution.window[i];

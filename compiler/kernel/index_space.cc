@@ -66,6 +66,31 @@ Dim Linearize(const Index& index, const Shape& shape) {
   return position;
 }
 
+std::optional<Shape> ReshapeStrides(const Shape& from, const Shape& strides, const Shape& to) {
+  // Runs of evenly spaced elements, as extent and stride, with the innermost last.
+  std::vector<std::pair<Dim, Dim>> runs;
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    if (from[axis] == 1) continue;
+    if (runs.empty() || runs.back().second != strides[axis] * from[axis]) runs.emplace_back(1, 0);
+    runs.back() = {runs.back().first * from[axis], strides[axis]};
+  }
+  Shape result(to.size());
+  Dim next = 1;
+  for (size_t axis = to.size(); axis-- > 0;) {
+    result[axis] = next;
+    if (to[axis] == 1) continue;
+    if (runs.empty() || to[axis] == 0) return std::nullopt;
+    auto& [extent, stride] = runs.back();
+    const std::optional<Dim> rest = DivideExactly(extent, to[axis]);
+    if (!rest) return std::nullopt;
+    result[axis] = stride;
+    next = stride *= to[axis];
+    extent = *rest;
+    if (extent == 1) runs.pop_back();
+  }
+  return result;
+}
+
 int IndexSpace::AddVariable(const Dim& extent) {
   extents_.push_back(extent);
   return static_cast<int>(extents_.size()) - 1;
@@ -176,12 +201,9 @@ Index IndexSpace::Reshape(const Index& index, const Shape& from, const Shape& to
   Index result;
   size_t from_start = 0;
   const auto convert_run = [&](size_t from_end, size_t to_end) {
-    const auto run = [](const Shape& all, size_t start, size_t end) {
-      return Shape(all.data() + start, all.data() + end);
-    };
     const Dim position =
-        Linearize(run(index, from_start, from_end), run(from, from_start, from_end));
-    const Index coordinates = Delinearize(position, run(to, result.size(), to_end));
+        Linearize(AxesOf(index, from_start, from_end), AxesOf(from, from_start, from_end));
+    const Index coordinates = Delinearize(position, AxesOf(to, result.size(), to_end));
     result.insert(result.end(), coordinates.begin(), coordinates.end());
     from_start = from_end;
   };

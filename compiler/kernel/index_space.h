@@ -14,9 +14,15 @@ namespace graft {
 // One coordinate for each axis of a tensor.
 using Index = std::vector<Dim>;
 
+// The axes of a shape or an index from `start` up to `end`.
+inline Shape AxesOf(const Shape& shape, size_t start, size_t end) { return {shape.data() + start, shape.data() + end}; }
+
 // The row-major strides of `shape`.
 Shape StridesOf(const Shape& shape);
 Dim Linearize(const Index& index, const Shape& shape);
+
+// The strides that put a tensor of shape `to` where its reshape `from` lies with `strides`.
+std::optional<Shape> ReshapeStrides(const Shape& from, const Shape& strides, const Shape& to);
 
 class IndexSpace {
  public:

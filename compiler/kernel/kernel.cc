@@ -78,8 +78,8 @@ std::vector<std::string> Kernel::Symbols() const {
 std::string Kernel::Fingerprint() const {
   std::string text =
       absl::StrCat(static_cast<int>(kind), " ", in_place, " ", independent_lanes, " ", tile.rows,
-                   "x", tile.columns, " ", tile.streams_weights, " ", store_address.ToString(),
-                   " if ", store_condition.value_or(-1), "\n");
+                   "x", tile.columns, " ", tile.streams_weights, " ", static_cast<int>(tile.parts),
+                   " ", store_address.ToString(), " if ", store_condition.value_or(-1), "\n");
   AppendLoops(text, loops);
   for (const Node& node : nodes) {
     absl::StrAppend(&text, static_cast<int>(node.kind), " ", static_cast<int>(node.dtype), " ",
@@ -93,6 +93,12 @@ std::string Kernel::Fingerprint() const {
                     absl::StrJoin(reduction.combined, ","), " ", reduction.multiply_add, "\n");
   }
   return absl::StrCat(text, "store ", absl::StrJoin(outputs, ","));
+}
+
+Dim Kernel::StridedAddress() const {
+  Dim address = 0;
+  for (const Loop& loop : loops) address += Dim::Symbol(IndexSymbol(loop.variable)) * loop.stride;
+  return address;
 }
 
 TensorType Kernel::StoredType() const {

@@ -103,6 +103,8 @@ struct Kernel {
   std::string Fingerprint() const;
   // "pointwise", "rows", "contraction" and so on.
   std::string ClassName() const;
+  // Where the loops' strides put an element of the outputs.
+  Dim StridedAddress() const;
   // The first output's element type, over the extents of the loops.
   TensorType StoredType() const;
 };

@@ -40,10 +40,6 @@ BuiltKernel Build(Kernel::Kind kind, const FusedOps& fused,
   }
 }
 
-Shape AxesOf(const Shape& shape, size_t start, size_t end) {
-  return {shape.data() + start, shape.data() + end};
-}
-
 // Covers `shape` with one flat loop.
 Index LoopOver(ExpressionBuilder& builder, const Shape& shape, const Dim& stride) {
   return builder.space().Delinearize(builder.AddSplittableLoop(ElementCount(shape), stride), shape);
@@ -106,18 +102,32 @@ BuiltKernel BuildFillKernel(Value scalar, const Dim& count, const FusedOps& fuse
   });
 }
 
-BuiltKernel BuildContractionKernel(Value root, const Op& product, Tile tile,
-                                   const FusedOps& fused) {
+// A convolution's batches are its groups, which lie side by side in each row.
+ProductStrides DenseStrides(const Op& product) {
   const ProductSizes sizes = SizesOfProduct(product);
-  // A convolution's batches are its groups, which lie side by side in each row.
-  const bool is_grouped = product.Is<ConvolutionOp>();
-  const Dim batch_stride = is_grouped ? sizes.columns : sizes.rows * sizes.columns;
-  const Dim row_stride = is_grouped ? sizes.batches * sizes.columns : sizes.columns;
+  if (product.Is<ConvolutionOp>()) return {sizes.columns, sizes.batches * sizes.columns};
+  return {sizes.rows * sizes.columns, sizes.columns};
+}
+
+std::optional<ProductStrides> StridesFor(const Op& product, const Shape& shape,
+                                         const Shape& strides) {
+  const ProductSizes sizes = SizesOfProduct(product);
+  const int batch_axis = product.Is<ConvolutionOp>() ? 1 : 0;
+  Shape matrices = {sizes.rows, sizes.columns};
+  matrices.insert(matrices.begin() + batch_axis, sizes.batches);
+  const std::optional<Shape> found = ReshapeStrides(shape, strides, matrices);
+  if (!found || found->back() != 1) return std::nullopt;
+  return ProductStrides{(*found)[batch_axis], (*found)[1 - batch_axis]};
+}
+
+BuiltKernel BuildContractionKernel(Value root, const Op& product, Tile tile,
+                                   const ProductStrides& strides, const FusedOps& fused) {
+  const ProductSizes sizes = SizesOfProduct(product);
   return Build(Kernel::Kind::kContraction, fused, [&](ExpressionBuilder& builder) {
     builder.kernel().tile = tile;
 
-    const Dim batch = builder.AddSplittableLoop(sizes.batches, batch_stride);
-    const Dim row = builder.AddWholeLoop(sizes.rows, row_stride);
+    const Dim batch = builder.AddSplittableLoop(sizes.batches, strides.batch);
+    const Dim row = builder.AddWholeLoop(sizes.rows, strides.row);
     const Dim column = builder.AddWholeLoop(sizes.columns, 1);
 
     IndexSpace& space = builder.space();
@@ -133,7 +143,8 @@ BuiltKernel BuildContractionKernel(Value root, const Op& product, Tile tile,
       builder.Pin(product, Joined(space.Delinearize(row, AxesOf(shape, 0, shape.size() - 1)),
                                   {batch * sizes.columns + column}));
     }
-    const Dim position = batch * batch_stride + row * row_stride + column;
+    const ProductStrides dense = DenseStrides(product);
+    const Dim position = batch * dense.batch + row * dense.row + column;
     builder.kernel().outputs = {builder.Element(root, space.Delinearize(position, root.shape()))};
   });
 }

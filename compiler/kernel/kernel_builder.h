@@ -1,6 +1,7 @@
 // Turns a group of fused ops into a kernel.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
@@ -42,8 +43,18 @@ bool IsReduction(const Op& op);
 BuiltKernel BuildStoreKernel(const Values& values, const Shape& strides, const FusedOps& fused);
 // Stores `count` copies of a scalar.
 BuiltKernel BuildFillKernel(Value scalar, const Dim& count, const FusedOps& fused);
+// How far apart a contraction kernel stores its batches and rows. Columns are neighbours.
+struct ProductStrides {
+  Dim batch;
+  Dim row;
+};
+ProductStrides DenseStrides(const Op& product);
+// Those that store the product's elements as `shape` with `strides`, if any do.
+std::optional<ProductStrides> StridesFor(const Op& product, const Shape& shape,
+                                         const Shape& strides);
 // Stores `root`, which is elementwise in the result of the dot or convolution `product`.
-BuiltKernel BuildContractionKernel(Value root, const Op& product, Tile tile, const FusedOps& fused);
+BuiltKernel BuildContractionKernel(Value root, const Op& product, Tile tile,
+                                   const ProductStrides& strides, const FusedOps& fused);
 // Updates outputs that already hold the scatter's targets.
 BuiltKernel BuildScatterKernel(const Op& scatter, const FusedOps& fused);
 BuiltKernel BuildScanKernel(const Op& scan, const FusedOps& fused);

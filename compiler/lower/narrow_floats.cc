@@ -100,21 +100,24 @@ Expr RoundToNarrow(DType dtype, const Expr& value) {
   if (!format.has_sign) return common_subexpression_elimination(RoundToPowerOfTwo(x));
 
   const int dropped = kMantissaBits - format.mantissa_bits;
+  if (dtype == DType::kBF16) {
+    const Expr carried = Bits(x) + U32(0x7fff) + ((Bits(x) >> U32(dropped)) & U32(1));
+    return common_subexpression_elimination(
+        FromBits(select(IsNan(x), Bits(x) | U32(kQuietNan), carried) & U32(~0U << dropped)));
+  }
   const Expr magnitude = Abs(x);
   const Expr is_odd = (Bits(magnitude) >> U32(dropped)) & U32(1);
   Expr rounded =
       FromBits((Bits(magnitude) + U32((1U << (dropped - 1)) - 1) + is_odd) & U32(~0U << dropped));
   const Expr nan = FromBits(U32(kQuietNan));
-  if (dtype != DType::kBF16) {
-    const Expr anchor = Power(1 - format.bias + dropped);
-    rounded = select(Less(magnitude, Power(1 - format.bias)), Sub(Add(magnitude, anchor), anchor),
-                     rounded);
-    const Expr largest = static_cast<float>(LargestFinite(dtype));
-    const Expr overflow = format.specials == Specials::kIeee   ? FromBits(U32(kInfinity))
-                          : format.specials == Specials::kNone ? largest
-                                                               : nan;
-    rounded = select(Less(largest, rounded), overflow, rounded);
-  }
+  const Expr anchor = Power(1 - format.bias + dropped);
+  rounded =
+      select(Less(magnitude, Power(1 - format.bias)), Sub(Add(magnitude, anchor), anchor), rounded);
+  const Expr largest = static_cast<float>(LargestFinite(dtype));
+  const Expr overflow = format.specials == Specials::kIeee   ? FromBits(U32(kInfinity))
+                        : format.specials == Specials::kNone ? largest
+                                                             : nan;
+  rounded = select(Less(largest, rounded), overflow, rounded);
   Expr result = WithSignOf(select(IsNan(x), nan, rounded), x);
   if (format.specials == Specials::kNone)
     result = select(IsNan(x), WithSignOf(0.0F, Neg(x)), result);

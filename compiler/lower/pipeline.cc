@@ -12,6 +12,7 @@
 #include "schedules/cpu/loops.h"
 #include "schedules/cpu/plain_pointers.h"
 #include "schedules/cpu/prefetch.h"
+#include "schedules/cpu/word_products.h"
 
 namespace graft {
 namespace {
@@ -84,7 +85,7 @@ class PipelineBuilder {
     // Otherwise LLVM may assume that no float anywhere in the kernel is NaN.
     module.set_any_strict_float(true);
     InsertPrefetches(module);
-
+    ExpandWordProducts(module, kernel_.tile.parts, target_);
     return module;
   }
 
@@ -123,10 +124,12 @@ class PipelineBuilder {
     return values;
   }
 
-  void DefineStridedOutput() {
+  void DefineStridedOutput(const std::vector<Prefetch>& prefetches = {}) {
     Scope scope(sources_, variables_);
+    Exprs values = StoredOutputs(scope);
+    for (const Prefetch& prefetch : prefetches) values[0] = MarkPrefetch(values[0], prefetch);
     const int rank = static_cast<int>(axes_.size());
-    Define(sources_.output(OuterVars(rank)), StoredOutputs(scope));
+    Define(sources_.output(OuterVars(rank)), values);
     for (int i = 0; i < rank; ++i) {
       std::vector<Halide::OutputImageParam> buffers = sources_.output.output_buffers();
       buffers[0].dim(rank - 1 - i).set_bounds(0, axes_[i].extent);
@@ -141,9 +144,12 @@ class PipelineBuilder {
                   const std::function<Expr(const Expr&)>& mark_right_factor = std::identity()) {
     Scope scope(sources_, variables);
     Exprs values;
-    if (reduction.multiply_add) {
+    const bool has_words = kernel_.tile.parts != WordParts::kWhole;
+    if (reduction.multiply_add || has_words) {
       const Exprs factors = scope.Values(kernel_.nodes[reduction.elements[0]].operands);
-      values = {Expr(accumulator) + factors[0] * mark_right_factor(factors[1])};
+      const Expr right = mark_right_factor(factors[1]);
+      values = {has_words ? MarkWordProduct(accumulator, factors[0], right)
+                          : Expr(accumulator) + factors[0] * right};
     } else {
       Exprs parameters;
       for (size_t i = 0; i < reduction.elements.size(); ++i) {
@@ -270,6 +276,7 @@ class PipelineBuilder {
     nest.instructions = InstructionCount(kernel_, kernel_.outputs);
     nest.longest_chain = ChainLength(kernel_, kernel_.outputs);
     nest.in_place = kernel_.in_place;
+    nest.slides_window = SlidesWindow(kernel_);
     for (const Reduction& reduction : kernel_.reductions) {
       if (reduction.same_as_element) nest.kept_rows.push_back(KeepRow(reduction));
       const Fold& fold = nest.folds.emplace_back(BuildFold(reduction));
@@ -307,6 +314,27 @@ class PipelineBuilder {
       sources_.row_start = WithVariable(sources_.row_start, loop.variable, 0);
   }
 
+  // An epilogue touches a few lines in each of several rows, a pattern that the hardware does not
+  // follow. Its lines may be in the last-level cache, or in another core's.
+  std::vector<Prefetch> PrefetchesForNextStrip() const {
+    const Loop& rows = kernel_.loops[kernel_.loops.size() - 2];
+    if (Estimate(rows.extent) <= 2 * kernel_.tile.rows) return {};
+    std::vector<Prefetch> prefetches;
+    const auto add = [&](Prefetch::Kind kind, const std::string& buffer, DType dtype,
+                         const Dim& index) {
+      const Dim next_row = Dim::Symbol(IndexSymbol(rows.variable)) + kernel_.tile.rows;
+      const Expr position =
+          Scope(sources_, variables_).Position(WithVariable(index, rows.variable, next_row));
+      prefetches.push_back({kind, buffer, position, ByteSize(dtype)});
+    };
+    add(Prefetch::Kind::kWrite, sources_.output.name(), kernel_.nodes[kernel_.outputs[0]].dtype,
+        kernel_.StridedAddress());
+    for (const Node* load : EpilogueRowLoads(kernel_)) {
+      add(Prefetch::Kind::kRead, sources_.inputs[load->number].name(), load->dtype, load->index);
+    }
+    return prefetches;
+  }
+
   void BuildContraction() {
     const Reduction& reduction = kernel_.reductions.front();
     const int rank = static_cast<int>(axes_.size());
@@ -338,7 +366,7 @@ class PipelineBuilder {
                });
     Publish(reduction, product.sums(Joined(Exprs{columns.var % width, columns.var / width},
                                            Exprs(outer.begin(), outer.end()))));
-    DefineStridedOutput();
+    DefineStridedOutput(PrefetchesForNextStrip());
 
     product.epilogue_instructions = InstructionCount(kernel_, kernel_.outputs);
     ScheduleContraction(product, target_);

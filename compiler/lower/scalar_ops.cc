@@ -102,6 +102,14 @@ Expr IntegerDivision(Fn fn, DType dtype, const Expr& a, const Expr& b) {
                             negate_if((a < zero) != (b < zero), dividend / divisor)));
 }
 
+// For wasm32, LLVM may shift stray bits into 8- and 16-bit lanes, so they are masked off.
+Expr ShiftInZeros(const Expr& bits, const Expr& count) {
+  if (bits.type().bits() >= 32) return bits >> count;
+  const Type as_signed = Halide::Int(bits.type().bits());
+  const Expr vacated = AsUnsigned(as_signed.min() >> count) << 1;
+  return AsUnsigned(reinterpret(as_signed, bits) >> count) & ~vacated;
+}
+
 Expr Shift(Fn fn, DType dtype, const Expr& a, const Expr& b) {
   const Expr count = AsUnsigned(b);
   const Expr last = make_const(count.type(), BitWidth(dtype) - 1);
@@ -112,7 +120,8 @@ Expr Shift(Fn fn, DType dtype, const Expr& a, const Expr& b) {
                                                    : SignedType(BitWidth(dtype));
     return Wrap(dtype, Wrap(as_signed, a) >> safe);
   }
-  const Expr shifted = fn == Fn::kShiftLeft ? AsUnsigned(a) << safe : OwnBits(dtype, a) >> safe;
+  const Expr shifted =
+      fn == Fn::kShiftLeft ? AsUnsigned(a) << safe : ShiftInZeros(OwnBits(dtype, a), safe);
   return Wrap(dtype, select(count <= last, shifted, make_const(count.type(), 0)));
 }
 
@@ -270,6 +279,15 @@ Expr ApplyToFloats(Fn fn, const std::vector<Expr>& operands) {
 Expr FloatToInteger(DType to, const Expr& x) {
   const Type type = ValueType(to);
   const Expr low = make_const(x.type(), static_cast<double>(IntegerMin(to)));
+  if (BitWidth(to) <= 16) {
+    // Both ends are exact, so clamping is enough. The first comparison sends NaN to `low`.
+    const Expr high = make_const(x.type(), static_cast<double>(IntegerMax(to)));
+    const Expr number = IsSigned(to) ? select(exact::IsNan(x), make_const(x.type(), 0), x) : x;
+    const Expr above = select(exact::Less(low, number), number, low);
+    const Expr whole = cast<int32_t>(select(exact::Less(above, high), above, high));
+    // In view, this cast would be merged with later ones, which wrap.
+    return cast(type, whole ^ cast<int32_t>(exact::OpaqueZero()));
+  }
   // One past the largest integer is a power of two, and so exact.
   const Expr limit = make_const(x.type(), std::ldexp(1.0, BitWidth(to) - (IsSigned(to) ? 1 : 0)));
   const Expr in_range = exact::Less(low, x) && exact::Less(x, limit);

@@ -4,6 +4,7 @@
 
 #include "compiler/lower/exact.h"
 #include "compiler/lower/scalar_ops.h"
+#include "compiler/lower/vector_math.h"
 #include "schedules/cpu/plain_pointers.h"
 
 namespace graft {
@@ -25,6 +26,17 @@ Expr Clamped(Expr index, const Expr& last) {
   if (index.type().bits() < 32) index = cast<int32_t>(index);
   index = Halide::clamp(index, make_const(index.type(), 0), cast(index.type(), last));
   return PromiseNonNegative(cast<int32_t>(index));
+}
+
+bool IsExpOfNonPositive(const Kernel& kernel, const Node& node) {
+  const auto applies = [](const Node& to, ScalarFn fn) {
+    return to.kind == Kind::kApply && to.number == static_cast<int64_t>(fn) &&
+           to.dtype == DType::kF32;
+  };
+  if (!applies(node, ScalarFn::kExp) || !applies(kernel.nodes[node.operands[0]], ScalarFn::kMin))
+    return false;
+  const Node& limit = kernel.nodes[kernel.nodes[node.operands[0]].operands[1]];
+  return limit.kind == Kind::kLiteral && limit.number == 0;
 }
 
 }  // namespace
@@ -85,6 +97,7 @@ Expr Scope::Compute(const Node& node) {
     case Kind::kClampedIndex:
       return Clamped(operands[0], Integer(node.index));
     case Kind::kApply:
+      if (IsExpOfNonPositive(sources_.kernel, node)) return ExpOfNonPositive(operands[0]);
       return ApplyExpr(static_cast<ScalarFn>(node.number), from, operands);
     case Kind::kConvert:
       return ConvertExpr(from, node.dtype, operands[0]);

@@ -1,5 +1,7 @@
 #include "compiler/lower/vector_math.h"
 
+#include <array>
+#include <cmath>
 #include <initializer_list>
 #include <limits>
 
@@ -21,12 +23,15 @@ Expr AtMost(const Expr& x, float limit) { return select(Less(limit, x), limit, x
 Expr AtLeast(const Expr& x, float limit) { return select(Less(x, limit), limit, x); }
 
 // Coefficients from the constant term up. Uses multiply-adds: see Reveal.
+// Its even and odd terms are two chains, each half as long.
 Expr Polynomial(const Expr& x, std::initializer_list<float> coefficients) {
-  Expr sum;
-  for (auto it = std::rbegin(coefficients); it != std::rend(coefficients); ++it) {
-    sum = sum.defined() ? sum * x + *it : Expr(*it);
+  std::array<Expr, 2> sums;
+  for (size_t power = coefficients.size(); power-- > 0;) {
+    Expr& sum = sums[power % 2];
+    const float coefficient = coefficients.begin()[power];
+    sum = sum.defined() ? sum * Mul(x, x) + coefficient : Expr(coefficient);
   }
-  return sum;
+  return sums[1] * x + sums[0];
 }
 
 Expr PowerOfTwo(const Expr& exponent) { return Halide::reinterpret<float>((exponent + 127) << 23); }
@@ -36,11 +41,12 @@ struct SplitExp {
   explicit SplitExp(const Expr& x) {
     // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
     constexpr float kRounder = 12582912.0F;
-    const Expr shifted = Add(Mul(x, 1.44269504F), kRounder);
+    const Expr shifted = x * 1.44269504F + kRounder;
     const Expr whole = Sub(shifted, kRounder);
     exponent = Halide::reinterpret<int32_t>(Bits(shifted) -
                                             Unsigned(32, std::bit_cast<uint32_t>(kRounder)));
-    const Expr r = Sub(x, Mul(whole, kLn2High)) - whole * kLn2Low;
+    // In view, the two parts of ln(2) would be added first.
+    const Expr r = Reveal(x - whole * kLn2High) - whole * kLn2Low;
     // A minimax fit of expm1 on [-ln(2)/2, ln(2)/2].
     fraction = Reveal(r + r * r *
                               Polynomial(r, {0.49999997F, 0.166665435F, 0.0416672006F,
@@ -63,6 +69,15 @@ Expr Exp(const Expr& x) {
   return select(vanishes, 0.0F, ScaleByPowerOfTwo(Add(split.fraction, 1.0F), split.exponent));
 }
 
+// For x <= 0, or NaN. One factor then reaches the subnormals, if the other is scaled down.
+Expr DecayingExp(const Expr& x) {
+  constexpr int kHeadroom = 32;
+  const Expr vanishes = Less(x, -104.0F);
+  const SplitExp split(select(vanishes, 0.0F, x));
+  const Expr scale = select(vanishes, 0.0F, std::ldexp(1.0F, -kHeadroom));
+  return Mul(Mul(Add(split.fraction, 1.0F), scale), PowerOfTwo(split.exponent + kHeadroom));
+}
+
 // For x in [-20, 20].
 Expr ModerateExpm1(const Expr& x) {
   const SplitExp split(x);
@@ -82,7 +97,7 @@ Expr Tanh(const Expr& x) {
 }
 
 Expr Logistic(const Expr& x) {
-  const Expr small = Exp(Neg(Abs(x)));
+  const Expr small = DecayingExp(Neg(Abs(x)));
   return Div(select(Less(x, 0.0F), small, 1.0F), Add(small, 1.0F));
 }
 
@@ -154,6 +169,10 @@ MathFn Find(ScalarFn fn) {
 }  // namespace
 
 bool HasVectorMath(ScalarFn fn) { return Find(fn) != nullptr; }
+
+Expr ExpOfNonPositive(const Expr& x) {
+  return Halide::Internal::common_subexpression_elimination(DecayingExp(x));
+}
 
 Expr VectorMath(ScalarFn fn, const Expr& x) {
   // Names the shared subexpressions, which parts of Halide would walk once for each use.

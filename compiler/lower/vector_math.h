@@ -10,4 +10,7 @@ namespace graft {
 bool HasVectorMath(ScalarFn fn);
 Halide::Expr VectorMath(ScalarFn fn, const Halide::Expr& x);
 
+// A cheaper f32 exp, for an `x` that is not above 0.
+Halide::Expr ExpOfNonPositive(const Halide::Expr& x);
+
 }  // namespace graft

@@ -16,10 +16,7 @@ bool ReadsOnlyOwnElement(const Kernel& kernel, int input) {
       ByteSize(kernel.inputs[input]) != ByteSize(kernel.nodes[kernel.outputs[0]].dtype)) {
     return false;
   }
-  Dim stored_at = 0;
-  for (const Loop& loop : kernel.loops) {
-    stored_at += Dim::Symbol(IndexSymbol(loop.variable)) * loop.stride;
-  }
+  const Dim stored_at = kernel.StridedAddress();
   return std::ranges::all_of(kernel.nodes, [&](const Node& node) {
     return node.kind != Node::Kind::kLoad || node.number != input || node.index == stored_at;
   });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <map>
 
 #include "compiler/kernel/index_space.h"
@@ -17,6 +18,7 @@ constexpr size_t kMostOpsAndViewsInKernel = 1000;
 constexpr size_t kMostOutputs = 36;
 constexpr size_t kMostOpsInEpilogue = 80;
 constexpr int kMostReductionsInKernel = 3;
+constexpr int kMostNestedConcats = 64;
 
 // Ops by their place in the function. An op's results are newer than its operands.
 using OpsInOrder = std::map<Value, const Op*>;
@@ -151,13 +153,11 @@ class Fuser {
     const Shape at_start(op.results.size(), 0);
     const Shape strides = StridesOf(result.shape());
     if (product != nullptr) {
-      AddLaunch(op, {&op}, op.operands, at_start, [&](const FusedOps& fused) {
-        return BuildContractionKernel(result, *product, packed_.tiles.at(product), fused);
-      });
+      AddProduct(op, result, DenseStrides(*product), 0);
     } else if (op.Is<ReshapeOp, BitcastOp>()) {
       Store(op.operands[0]);
     } else if (op.Is<ConcatOp>()) {
-      Concatenate(op, strides);
+      Concatenate(op, op, strides, 0);
     } else if (op.Is<PadOp>() && !IsTestablePad(op)) {
       FillAndCopy(op, strides);
     } else if (op.Is<ScatterOp>()) {
@@ -180,20 +180,59 @@ class Fuser {
               [&](const FusedOps& fused) { return BuildStoreKernel(parts, strides, fused); });
   }
 
-  // Computed parts of one shape share a kernel, and so whatever they have in common.
-  void Concatenate(const Op& op, const Shape& strides) {
-    const int axis = op.As<ConcatOp>()->axis;
-    Shape offsets = {0};
-    for (Value part : op.operands)
-      offsets.push_back(offsets.back() + part.dim(axis) * strides[axis]);
-    offsets.pop_back();
-    const bool are_alike = std::ranges::all_of(op.operands, [&](Value part) {
-      return part.shape() == op.operands[0].shape() && IsComputedElementwise(part);
+  // Writes `value`, which ends the epilogue of a product, into the result of `owner`.
+  void AddProduct(const Op& owner, Value value, const ProductStrides& strides, const Dim& offset) {
+    const Op& root = *value.op();
+    const Op* product = Info(value).product;
+    AddLaunch(root, {&root}, root.operands, {offset}, [&](const FusedOps& fused) {
+      return BuildContractionKernel(value, *product, packed_.tiles.at(product), strides, fused);
     });
-    if (are_alike && op.operands.size() <= kMostOutputs)
-      return AddCopy(op, op.operands, strides, offsets);
-    for (size_t i = 0; i < offsets.size(); ++i)
-      AddCopy(op, {op.operands[i]}, strides, {offsets[i]});
+    if (&root == &owner || !status_.ok()) return;
+    std::vector<Launch> launches = std::move(fusion_.launches.extract(&root).mapped());
+    std::ranges::move(launches, std::back_inserter(fusion_.launches[&owner]));
+  }
+
+  // Writes the parts of `concat` into the result of `owner`. Computed parts of one shape
+  // share a kernel, and so whatever they have in common.
+  void Concatenate(const Op& owner, const Op& concat, const Shape& strides, const Dim& offset) {
+    const int axis = concat.As<ConcatOp>()->axis;
+    const Values& parts = concat.operands;
+    Shape offsets = {offset};
+    for (Value part : parts) offsets.push_back(offsets.back() + part.dim(axis) * strides[axis]);
+    offsets.pop_back();
+    const bool are_alike = std::ranges::all_of(parts, [&](Value part) {
+      return part.shape() == parts[0].shape() && IsComputedElementwise(part);
+    });
+    if (are_alike && parts.size() <= kMostOutputs) return AddCopy(owner, parts, strides, offsets);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (!WriteInPlace(owner, parts[i], strides, offsets[i]))
+        AddCopy(owner, {parts[i]}, strides, {offsets[i]});
+    }
+  }
+
+  // A product or concat that only `owner` needs is not stored and then copied.
+  bool WriteInPlace(const Op& owner, Value part, const Shape& strides, const Dim& offset) {
+    Value source = part;
+    for (;; source = source.op()->operands[0]) {
+      const ValueInfo& info = Info(source);
+      if (info.users.size() != 1 || info.block != Info(owner.result()).block ||
+          fusion_.weights.Contains(source) || packed_.panels.contains(source)) {
+        return false;
+      }
+      if (source.DefinedBy<ReshapeOp>() == nullptr) break;
+    }
+    if (const Op* product = Info(source).product) {
+      const std::optional<ProductStrides> placed = StridesFor(*product, part.shape(), strides);
+      if (placed) AddProduct(owner, source, *placed, offset);
+      return placed.has_value();
+    }
+    const std::optional<Shape> placed = ReshapeStrides(part.shape(), strides, source.shape());
+    if (source.DefinedBy<ConcatOp>() == nullptr || !placed || concat_depth_ == kMostNestedConcats)
+      return false;
+    ++concat_depth_;
+    Concatenate(owner, *source.op(), *placed, offset);
+    --concat_depth_;
+    return true;
   }
 
   bool IsComputedElementwise(Value value) {
@@ -295,6 +334,7 @@ class Fuser {
   std::vector<ValueInfo> values_;
   Fusion fusion_;
   absl::Status status_;
+  int concat_depth_ = 0;
 };
 
 }  // namespace

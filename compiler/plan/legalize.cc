@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/composites/numerics/selection.h"
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
 
@@ -24,16 +25,6 @@ Values MapRegion(const Block& region, const Values& arguments) {
     mapped[op->result()] = BroadcastTo(result, arguments[0].shape());
   }
   return map_all(region.results);
-}
-
-// NumPy's take_along_axis.
-Value TakeAlong(Value source, int axis, Value positions) {
-  Values indices;
-  for (int i = 0; i < source.rank(); ++i) {
-    indices.push_back(i == axis ? positions : Iota(source.builder(), positions.type(), i));
-  }
-  return Reshape(Gather(source, AllAxes(source.rank()), indices, Shape(source.rank(), 1)),
-                 positions.shape());
 }
 
 // A bitonic network over the permutation, in the form where every comparison

@@ -13,7 +13,8 @@ namespace graft {
 struct PackedFunction {
   Function function;
   // The dots and convolutions that get a contraction kernel. The rest are
-  // computed like any other reduction.
+  // computed like any other reduction. Where a tile has word parts, the op multiplies
+  // its operands as they say, which the evaluator knows nothing of.
   absl::flat_hash_map<const Op*, Tile> tiles;
   // Values that must be stored as they are: the panels of right operands.
   absl::flat_hash_set<Value> panels;

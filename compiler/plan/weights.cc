@@ -8,7 +8,8 @@ namespace graft {
 
 void WeightValues::Consider(const Op& op) {
   if (op.Is<ConstantOp>()) values_.insert(op.result());
-  if (!op.Is<ReshapeOp, TransposeOp, SliceOp, PadOp, ConcatOp, ConvertOp, DotOp>()) return;
+  if (!op.Is<ReshapeOp, TransposeOp, SliceOp, PadOp, ConcatOp, ConvertOp, BitcastOp, DotOp>())
+    return;
   int64_t given = 0;
   for (Value operand : op.operands) {
     if (!Contains(operand)) return;

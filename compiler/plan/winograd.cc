@@ -60,6 +60,17 @@ Algorithm FourOutputs() {
           }};
 }
 
+// Stores `planes` with a cache line between one and the next. A transform touches all of them at
+// once, and at a distance of a power of two they would evict each other.
+Value SpacedApart(Value planes) {
+  constexpr int64_t kLineElements = 16;
+  const Dim size = ElementCount(Shape(planes.shape().begin() + 1, planes.shape().end()));
+  if (Mod(size, 2 * kLineElements) != 0) return planes;
+  const Value gaps = Full(planes.builder(), {planes.dtype(), {planes.dim(0), kLineElements}}, 0);
+  const Value spaced = Concat({Reshape(planes, {planes.dim(0), size}), gaps}, 1);
+  return Reshape(SliceAxis(spaced, 1, 0, size), planes.shape());
+}
+
 // Applies `transform` along both axes of a square of values, and stacks the results.
 Value TransformSquare(int side, const std::function<Value(int, int)>& element,
                       Values (*transform)(const Values&)) {
@@ -75,7 +86,7 @@ Value TransformSquare(int side, const std::function<Value(int, int)>& element,
     for (const Values& column : columns) row.push_back(column[y]);
     for (Value result : transform(row)) results.push_back(ExpandDims(result, {0}));
   }
-  return Concat(results, 0);
+  return SpacedApart(Concat(results, 0));
 }
 
 // Returns [points * points, C, O].
@@ -109,7 +120,8 @@ Value Convolve(const Algorithm& algorithm, const ConvolutionOp& convolution, Val
                      {1, step, step, 1});
       },
       algorithm.transform_input);
-  const Value products = Dot(patches, TransformFilter(algorithm, filter), {{0}, {0}, {4}, {1}});
+  const Value products =
+      SpacedApart(Dot(patches, TransformFilter(algorithm, filter), {{0}, {0}, {4}, {1}}));
   const Value tiles = TransformSquare(
       side, [&](int y, int x) { return Squeeze(SliceAxis(products, 0, y * side + x, 1), {0}); },
       algorithm.transform_output);
@@ -121,7 +133,8 @@ Value Convolve(const Algorithm& algorithm, const ConvolutionOp& convolution, Val
 
 class WinogradRewriter : public Rewriter {
  public:
-  explicit WinogradRewriter(const Target& target) : lanes_(target.vector_bytes / 4.0) {}
+  explicit WinogradRewriter(const Target& target)
+      : target_(target), lanes_(target.vector_bytes / 4.0) {}
 
  private:
   Values Rewrite(const Op& op, const Values& operands) override {
@@ -132,21 +145,15 @@ class WinogradRewriter : public Rewriter {
         algorithms, {}, [&](const Algorithm& algorithm) { return Cycles(op, algorithm.outputs); });
     constexpr double kLeastGain = 1.15;
     if (Cycles(op, best.outputs) * kLeastGain > Cycles(op, 1)) return Copy(op, operands);
-    return {Convolve(best, *op.As<ConvolutionOp>(), operands[0], operands[1], op.result().shape())};
+    return {Convolve(best, *op.As<ConvolutionOp>(), Convert(operands[0], DType::kF32),
+                     Convert(operands[1], DType::kF32), op.result().shape())};
   }
 
   bool IsEligible(const Op& op) const {
-    const auto* convolution = op.As<ConvolutionOp>();
-    if (convolution == nullptr || convolution->window.size() != 2) return false;
-    const Value filter = op.operands[1];
-    constexpr int64_t kFewestChannels = 16;
-    return convolution->groups == 1 && filter.dtype() == DType::kF32 &&
-           convolution->result == DType::kF32 && weights_.Contains(filter) && filter.dim(0) == 3 &&
-           filter.dim(1) == 3 &&
-           std::min(filter.dim(2).constant(), filter.dim(3).constant()) >= kFewestChannels &&
-           std::ranges::all_of(convolution->window, [](const WindowAxis& axis) {
-             return axis.stride == 1 && axis.dilation == 1;
-           });
+    if (!HasWinogradShape(op)) return false;
+    const DType dtype = op.operands[1].dtype();
+    return (dtype == DType::kF32 || (dtype == DType::kBF16 && !target_.has_bf16_products)) &&
+           op.result().dtype() == DType::kF32 && weights_.Contains(op.operands[1]);
   }
 
   // For tiles of `step` by `step` results; a step of 1 is the direct form.
@@ -168,11 +175,25 @@ class WinogradRewriter : public Rewriter {
     return products + tiles * points * (inputs + outputs) / lanes_ * kCyclesPerTransformedVector;
   }
 
+  const Target& target_;
   double lanes_;
   WeightValues weights_;
 };
 
 }  // namespace
+
+bool HasWinogradShape(const Op& op) {
+  const auto* convolution = op.As<ConvolutionOp>();
+  if (convolution == nullptr || convolution->window.size() != 2 || convolution->groups != 1)
+    return false;
+  const Value filter = op.operands[1];
+  constexpr int64_t kFewestChannels = 16;
+  return filter.dim(0) == 3 && filter.dim(1) == 3 &&
+         ProvablyLessEqual(kFewestChannels, Min(filter.dim(2), filter.dim(3))) &&
+         std::ranges::all_of(convolution->window, [](const WindowAxis& axis) {
+           return axis.stride == 1 && axis.dilation == 1;
+         });
+}
 
 absl::StatusOr<Function> UseWinograd(const Function& function, const Target& target) {
   return WinogradRewriter(target).Run(function);

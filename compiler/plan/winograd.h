@@ -12,4 +12,7 @@ namespace graft {
 // whole tile. Simplify must not run afterwards.
 absl::StatusOr<Function> UseWinograd(const Function& function, const Target& target);
 
+// Whether `op` is a convolution whose windows and channels suit that form.
+bool HasWinogradShape(const Op& op);
+
 }  // namespace graft

@@ -1,5 +1,6 @@
 #include "frontends/onnx/importer.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -61,7 +62,30 @@ const proto::Function* Importer::FindFunction(const proto::Node& node) const {
   return found == functions_.end() ? nullptr : found->second;
 }
 
+int64_t Importer::CountExpanded(const Nodes& nodes, int depth,
+                                std::map<const proto::Function*, int64_t>& counted) const {
+  if (depth > kMaxNesting) return 0;  // Importing reports that.
+  int64_t count = nodes.size();
+  for (const proto::Node& node : nodes) {
+    for (const proto::Attribute& attribute : node.attributes()) {
+      if (attribute.has_graph())
+        count += CountExpanded(attribute.graph().nodes(), depth + 1, counted);
+    }
+    if (const proto::Function* function = FindFunction(node)) {
+      const auto [entry, is_new] = counted.emplace(function, 0);
+      if (is_new) entry->second = CountExpanded(function->nodes(), depth + 1, counted);
+      count += entry->second;
+    }
+  }
+  return std::min(count, kMaxOps + 1);
+}
+
 absl::Status Importer::CheckOpsAreSupported() const {
+  // Counting is quick, while building that many ops would take gigabytes.
+  std::map<const proto::Function*, int64_t> counted;
+  if (CountExpanded(file_.model().graph().nodes(), 0, counted) > kMaxOps) {
+    return Unsupported("the model expands past the limit of ", kMaxOps, " nodes");
+  }
   struct Uses {
     int count = 0;
     std::string example;

@@ -60,6 +60,9 @@ class Importer {
 
  private:
   const proto::Function* FindFunction(const proto::Node& node) const;
+  // The nodes with functions expanded, up to one past the limit.
+  int64_t CountExpanded(const google::protobuf::RepeatedPtrField<proto::Node>& nodes, int depth,
+                        std::map<const proto::Function*, int64_t>& counted) const;
   void ImportNodes(const google::protobuf::RepeatedPtrField<proto::Node>& nodes, Scope& scope);
   Items ImportNode(const proto::Node& source, Scope& scope);
   Items Call(const proto::Function& function, const Node& caller);

@@ -1,6 +1,7 @@
 #include "schedules/cpu/contraction.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "schedules/cpu/prefetch.h"
@@ -27,7 +28,27 @@ int PanelsInBlock(const Contraction& product) {
   return static_cast<int>(CeilDivide(panels, CeilDivide(panels, most)));
 }
 
+// The strips that pass every block before the next ones start. With two or more chunks, a
+// thread keeps to its own rows from layer to layer, and they stay in its cache.
+int StripsInChunk(const Contraction& product) {
+  const LoopAxis& rows = product.axes[product.axes.size() - 2];
+  const int64_t columns = product.axes.back().estimate;
+  const int64_t strips = CeilDivide(rows.estimate, product.tile.rows);
+  // Each chunk reads the weights again, but that is prefetched, while another core's rows are not.
+  constexpr int64_t kFewestRows = 96;
+  const bool has_heavy_rows =
+      3 * rows.estimate * (product.depth + columns) >= product.depth * columns;
+  if (!as_const_int(rows.extent) || product.axes.size() > 2 || rows.estimate < kFewestRows ||
+      !has_heavy_rows || int64_t{PanelsInBlock(product)} * product.tile.columns >= columns) {
+    return static_cast<int>(strips);
+  }
+  constexpr int64_t kMostStrips = 40;
+  return static_cast<int>(CeilDivide(strips, 2 * CeilDivide(strips, 2 * kMostStrips)));
+}
+
 int StepsPerIteration(const Contraction& product) {
+  // LLVM would regroup the additions of several steps, and run out of registers.
+  if (product.tile.parts == WordParts::kI16Pair) return 1;
   const int64_t inner =
       as_const_int(Halide::Internal::simplify(product.domain[0].extent())).value_or(1);
   int steps = 4;
@@ -56,21 +77,30 @@ Halide::Expr FetchAhead(const Contraction& product, const Halide::Expr& weight,
                         const Halide::ImageParam& weights, const Halide::Expr& matrix_start,
                         const Halide::Expr& step) {
   const LoopAxis& rows = product.axes[product.axes.size() - 2];
-  const int strips = static_cast<int>(CeilDivide(rows.estimate, product.tile.rows));
+  const int strips = StripsInChunk(product);
   // A single strip streams the weights in order, which the hardware follows.
   if (strips == 1) return weight;
   const int panel_size = static_cast<int>(product.depth) * product.tile.columns;
   const int block_panels = PanelsInBlock(product);
+  const int block_size = block_panels * panel_size;
+  Halide::Expr strip = rows.var / product.tile.rows;
+  Halide::Expr strip_count = (rows.extent - 1) / product.tile.rows + 1;
+  Halide::Expr next_block = product.panel / block_panels + 1;
+  if (int64_t{strips} * product.tile.rows < rows.estimate) {
+    const auto blocks = static_cast<int>(
+        CeilDivide(product.axes.back().estimate, int64_t{block_panels} * product.tile.columns));
+    const Halide::Expr is_last_chunk = strip / strips == (strip_count - 1) / strips;
+    next_block = Halide::select(is_last_chunk, next_block, next_block % blocks);
+    strip = strip % strips;
+    strip_count = strips;
+  }
   // Each strip fetches its share of the next block, at an even pace.
-  const Halide::Expr block_start = product.panel / block_panels * block_panels * panel_size;
   const int pace = static_cast<int>(CeilDivide(product.tile.columns, strips));
   const Halide::Expr steps = product.panel % block_panels * static_cast<int>(product.depth) + step;
-  const Halide::Expr strip_count = (rows.extent - 1) / product.tile.rows + 1;
-  const Halide::Expr share =
-      rows.var / product.tile.rows * (block_panels * panel_size / strip_count);
-  return MarkPrefetch(weight, weights,
-                      matrix_start + block_start + block_panels * panel_size + share + steps * pace,
-                      pace * StepsPerIteration(product));
+  const Halide::Expr share = strip * (block_size / strip_count);
+  return MarkPrefetch(weight, {Prefetch::Kind::kOncePerLoop, weights.name(),
+                               matrix_start + next_block * block_size + share + steps * pace,
+                               product.element_bytes, pace * StepsPerIteration(product)});
 }
 
 void ScheduleContraction(Contraction& product, const Target& target) {
@@ -85,11 +115,13 @@ void ScheduleContraction(Contraction& product, const Target& target) {
   };
 
   // A long epilogue is a chain of dependent instructions, so it runs on a whole
-  // row of the tile at once, which interleaves several chains.
+  // row of the tile at once, which interleaves several chains. LLVM takes apart
+  // vectors whose width is no power of two.
   constexpr double kShortEpilogue = 16;
   const bool is_short = product.epilogue_instructions <= kShortEpilogue;
-  const bool is_wide =
-      !is_short && tile.columns <= 4 * lanes && column_tail(tile.columns) == TailStrategy::RoundUp;
+  const bool is_wide = !is_short && tile.columns <= 4 * lanes &&
+                       std::has_single_bit(unsigned(tile.columns)) &&
+                       column_tail(tile.columns) == TailStrategy::RoundUp;
   const int width = is_wide ? tile.columns : lanes;
   const int vectors = tile.columns / width;
 
@@ -120,6 +152,12 @@ void ScheduleContraction(Contraction& product, const Target& target) {
   product.sums.compute_at(output, panel);
 
   std::vector<Var> task_loops = {strip, block};
+  if (const int chunk_strips = StripsInChunk(product); chunk_strips < strips) {
+    const Var chunk("chunk");
+    output.split(strip, chunk, strip, chunk_strips, TailStrategy::GuardWithIf)
+        .reorder(strip, block, chunk);
+    task_loops.push_back(chunk);
+  }
   const double unit_cycles = tile_cycles * block_panels;
   double total_cycles = tile_cycles * static_cast<double>(strips * panels);
   for (size_t i = product.axes.size() - 2; i > 0; --i) {

@@ -36,8 +36,11 @@ struct VectorSplit {
 // its pipes, unless another chain is interleaved with it.
 int InterleavedLanes(const Expr& extent, int lanes, double chain) {
   const std::optional<int64_t> size = as_const_int(extent);
-  const bool fits = size && (*size % (int64_t{2} * lanes) == 0 || *size > int64_t{16} * lanes);
-  return fits && chain > kLongChain ? 2 * lanes : lanes;
+  if (!size || chain <= kLongChain) return lanes;
+  for (const int64_t width : {4 * lanes, 2 * lanes}) {
+    if (*size % width == 0 || *size > 8 * width) return static_cast<int>(width);
+  }
+  return lanes;
 }
 
 // Short loops, such as those of a 3x3 window, are unrolled.
@@ -61,6 +64,7 @@ class LoopScheduler {
 
   void Run() {
     Vectorize();
+    TileWindows();
     Parallelize();
     nest_.output.never_partition_all();
     for (Fold& fold : nest_.folds) Place(fold);
@@ -96,6 +100,24 @@ class LoopScheduler {
     nest_.output.split(inner.var, inner.var, lane, width_, split.tail).vectorize(lane);
   }
 
+  // Neighbouring windows share their loads and weights, and their sums overlap in time.
+  void TileWindows() {
+    if (!nest_.slides_window || width_ != nest_.lanes || nest_.folds[0].lanes) return;
+    const LoopAxis& across = nest_.axes[rank_ - 2];
+    constexpr int kMostWindows = 7;
+    const std::optional<int64_t> extent = as_const_int(across.extent);
+    if (!extent || *extent < 2) return;
+    windows_ = static_cast<int>(std::min<int64_t>(*extent, kMostWindows));
+    const auto cost = [&](int count) { return (*extent + count - 1) / count * (count + 1); };
+    for (int count = windows_ - 1; count > 1; --count) {
+      if (cost(count) < cost(windows_)) windows_ = count;
+    }
+    const Var window("window");
+    nest_.output.split(across.var, across.var, window, windows_, TailStrategy::ShiftInwards)
+        .reorder(window, nest_.axes.back().var)
+        .unroll(window);
+  }
+
   // Of one iteration of loop `level`; for the innermost, of one element.
   double CyclesInside(int level) const {
     const auto iterations = [&](int depth) {
@@ -121,9 +143,12 @@ class LoopScheduler {
     for (const Fold& fold : nest_.folds) {
       if (fold.depth > 0) deepest = std::min(deepest, fold.depth - 1);
     }
+    if (windows_ > 1) deepest = std::min(deepest, rank_ - 2);
     int level = 0;
     while (level < deepest && CyclesInside(level) > kCyclesPerTask) ++level;
-    const double iteration = CyclesInside(level) * (level == rank_ - 1 ? width_ : 1);
+    const double iteration = CyclesInside(level) * (level == rank_ - 1   ? width_
+                                                    : level == rank_ - 2 ? windows_
+                                                                         : 1);
     const int per_task = static_cast<int>(std::ceil(kCyclesPerTask / iteration));
 
     std::vector<Var> outer = {Var("chunk")};
@@ -157,7 +182,16 @@ class LoopScheduler {
           fold.total.update().split(inner, inner, lane, width_, TailStrategy::GuardWithIf), lane,
           fold.domain)
           .vectorize(lane);
-      UnrollShortLoops(fold.total.update(), fold.domain, fold.instructions);
+      if (windows_ == 1)
+        return UnrollShortLoops(fold.total.update(), fold.domain, fold.instructions);
+      const Var& across = nest_.axes[rank_ - 2].var;
+      fold.total.bound_extent(across, windows_).unroll(across);
+      std::vector<VarOrRVar> order = {fold.domain[0], across};
+      for (int i = 1; i < fold.domain.dimensions(); ++i) order.emplace_back(fold.domain[i]);
+      order.emplace_back(inner);
+      fold.total.update().reorder(order).unroll(across);
+      // Unrolled, the tests for padding leave the innermost loop.
+      UnrollShortLoops(fold.total.update(), fold.domain, /*instructions=*/6);
     }
   }
 
@@ -172,6 +206,7 @@ class LoopScheduler {
   int rank_;
   std::vector<Var> loops_;
   int width_ = 1;
+  int windows_ = 1;  // In one step of the second innermost loop.
 };
 
 }  // namespace

@@ -43,6 +43,8 @@ struct LoopNest {
   double instructions = 1;     // For each output, apart from folds.
   bool in_place = false;       // No output may be computed twice.
   double longest_chain = 1;    // Of dependent instructions, for each output.
+  // Its only fold is a small window, whose reads overlap along the second innermost axis.
+  bool slides_window = false;
   std::vector<Fold> folds;
   // Values over the innermost axis that are computed once for a fold and the outputs.
   std::vector<Halide::Func> kept_rows;

@@ -27,21 +27,26 @@ class MarkReplacer : public Halide::Internal::IRMutator {
 
   Expr visit(const Call* call) override {
     if (!call->name.starts_with(kMark)) return IRMutator::visit(call);
-    // Unrolling has left many marks in the loop's body.
-    if (std::exchange(has_prefetched_, true)) return call->args[0];
+    const auto number = [&](int i) {
+      return *Halide::Internal::as_const_int(FirstLane(call->args[i]));
+    };
+    const auto kind = static_cast<Prefetch::Kind>(number(2));
+    Expr result = mutate(call->args[0]);
+    if (kind == Prefetch::Kind::kOncePerLoop && std::exchange(has_prefetched_, true)) return result;
     const Expr buffer =
         Halide::Internal::Variable::make(Halide::Handle(), call->name.substr(kMark.size()));
-    const int element_bytes = call->type.bytes();
-    const Expr start = Halide::reinterpret<int64_t>(buffer) +
-                       Halide::cast<int64_t>(FirstLane(call->args[1])) * element_bytes;
-    const int64_t bytes = *Halide::Internal::as_const_int(FirstLane(call->args[2])) * element_bytes;
-    Expr result = call->args[0];
+    const Expr start =
+        Halide::reinterpret<int64_t>(buffer) +
+        Halide::cast<int64_t>(FirstLane(call->args[1])) * static_cast<int>(number(3));
+    const int64_t bytes =
+        number(3) * (kind == Prefetch::Kind::kOncePerLoop ? number(4) : call->type.lanes());
+    const int is_write = kind == Prefetch::Kind::kWrite ? 1 : 0;
     for (int offset = 0; offset < bytes; offset += kLineBytes) {
-      // Halide's runtime has declared this intrinsic. Its arguments: a read, for the second level,
-      // of data.
+      // Halide's runtime has declared this intrinsic. Its last arguments: for the second level, of
+      // data.
       const Expr prefetch = Call::make(
           Halide::Int(32), "llvm.prefetch.p0",
-          {Halide::reinterpret(Halide::Handle(), start + offset), 0, 2, 1}, Call::Extern);
+          {Halide::reinterpret(Halide::Handle(), start + offset), is_write, 2, 1}, Call::Extern);
       result = Halide::Internal::Let::make("prefetched", prefetch, result);
     }
     return result;
@@ -52,9 +57,10 @@ class MarkReplacer : public Halide::Internal::IRMutator {
 
 }  // namespace
 
-Expr MarkPrefetch(const Expr& value, const Halide::ImageParam& buffer, const Expr& position,
-                  int count) {
-  return Call::make(value.type(), std::string(kMark) + buffer.name(), {value, position, count},
+Expr MarkPrefetch(const Expr& value, const Prefetch& prefetch) {
+  return Call::make(value.type(), std::string(kMark) + prefetch.buffer,
+                    {value, prefetch.position, static_cast<int>(prefetch.kind),
+                     prefetch.element_bytes, prefetch.count},
                     Call::PureExtern);
 }
 

@@ -1,17 +1,29 @@
-// Prefetches at computed addresses into the second-level cache, neither of which
-// Halide's own directive can express.
+// Prefetches that ride on an expression through scheduling. Halide's own need bounds
+// for what they fetch, and land outside the innermost loop.
 #pragma once
+
+#include <string>
 
 #include "Halide.h"
 
 namespace graft {
 
-// Returns `value`, marked so that each iteration of the loop that computes it
-// prefetches `count` elements from buffer(position), which may lie outside the buffer.
-Halide::Expr MarkPrefetch(const Halide::Expr& value, const Halide::ImageParam& buffer,
-                          const Halide::Expr& position, int count);
+struct Prefetch {
+  enum class Kind : uint8_t {
+    kOncePerLoop,  // However many copies unrolling makes.
+    kRead,
+    kWrite,
+  };
+  Kind kind;
+  std::string buffer;
+  Halide::Expr position;  // In elements. It may lie outside the buffer.
+  int element_bytes;
+  int count = 1;
+};
 
-// Turns the marks in a lowered module into instructions.
+// Returns `value`, marked to fetch as it is computed.
+Halide::Expr MarkPrefetch(const Halide::Expr& value, const Prefetch& prefetch);
+
 void InsertPrefetches(Halide::Module& module);
 
 }  // namespace graft

@@ -28,12 +28,21 @@ double TileCount(std::optional<int64_t> size, int tile) {
   return static_cast<double>(count);
 }
 
+// One holds the left operand. More are needed where multiplying and adding are separate steps.
+int SpareRegisters(const Target& target, WordParts parts) {
+  if (!target.has_multiply_add) return parts == WordParts::kBF16Pair ? 6 : 4;
+  if (parts == WordParts::kWhole) return 1;
+  if (parts == WordParts::kBF16Pair) return target.has_bf16_products ? 1 : 5;
+  if (parts != WordParts::kI16Pair) return 1;
+  return target.arch == Target::Arch::kAArch64 ? 4 : 2;
+}
+
 }  // namespace
 
-Tile ChooseTile(const Target& target, int element_bytes, std::optional<int64_t> rows,
-                std::optional<int64_t> columns) {
+Tile ChooseTile(const Target& target, int element_bytes, WordParts parts,
+                std::optional<int64_t> rows, std::optional<int64_t> columns) {
   const int lanes = target.vector_bytes / element_bytes;
-  const int spare_registers = target.has_multiply_add ? 1 : 2;
+  const int spare_registers = SpareRegisters(target, parts);
   Tile best = {1, lanes};
   double best_cycles = std::numeric_limits<double>::infinity();
   for (int tile_rows = 1; tile_rows <= std::min<int64_t>(kMostRows, rows.value_or(kMostRows));
@@ -51,6 +60,7 @@ Tile ChooseTile(const Target& target, int element_bytes, std::optional<int64_t> 
       }
     }
   }
+  best.parts = parts;
   return best;
 }
 

@@ -12,6 +12,7 @@
 namespace graft {
 namespace {
 
+using ::testing::Contains;
 using ::testing::ElementsAre;
 
 Target TargetOf(const std::string& name) { return OrDie(ParseTarget(name)); }
@@ -61,6 +62,34 @@ TEST(Layout, CancelsTheTransposesBetweenConvolutions) {
 TEST(Layout, LeavesOtherTransposesAlone) {
   const std::string text = "(x: f32[2, 3]) { return neg(transpose(x, permutation=[1, 0])) }";
   EXPECT_EQ(Relaid(text), TextOf(FunctionOf(text)));
+}
+
+TEST(Fusion, WritesProductsStraightIntoAConcat) {
+  EXPECT_THAT(Kernels("(x: f32[40, 16], w: f32[16, 32]) { return concat(dot(x, w), x, axis=1) }"),
+              ElementsAre("contraction f32[40, 32]", "pointwise f32[40, 16]"));
+}
+
+TEST(Loops, HaveTheirInputProductsHoistedUnlessTheySkipRows) {
+  const auto steps = [](const std::string& count) {
+    return Kernels("(x: f32[50, 24], w: f32[24, 32]) { n, h = while(i32[] 0, f32[32] 0) (i, h) { yield less(i, " + count + R"() } (i, h) {
+        yield add(i, 1), tanh(add(h, dot(reshape(gather(x, i, axes=[0]), shape=[24]), w))) }
+      return h })");
+  };
+  EXPECT_THAT(steps("50"), Contains("contraction f32[50, 32]"));
+  EXPECT_THAT(steps("3"), Contains("contraction f32[1, 32]"));
+}
+
+TEST(Attention, HoldsTheScoresOfOneHeadWhenTheyAreMany) {
+  const auto workspace = [](const std::string& result) {
+    return *Summary(R"((q: f32[8, 512, 16], k: f32[8, 512, 16], v: f32[8, 512, 16]) {
+      e = exp(dot(q, k, lhs_batch=[0], rhs_batch=[0], lhs_contracting=[2], rhs_contracting=[2]))
+      p = div(e, reshape(reduce(e, axes=[2], with=add), shape=[8, 512, 1]))
+      y = dot(p, v, lhs_batch=[0], rhs_batch=[0], lhs_contracting=[2], rhs_contracting=[1])
+      return )" + result + "}").workspace_size;
+  };
+  constexpr int64_t kHeadBytes = int64_t{512} * 512 * 4;
+  EXPECT_LT(workspace("y"), 3 * kHeadBytes);
+  EXPECT_GE(workspace("(y, reduce(p, axes=[0], with=add))"), 8 * kHeadBytes);
 }
 
 TEST(Fusion, FindsTheShallowestLoopNest) {
@@ -162,13 +191,13 @@ TEST(Tiles, FollowTheTargetsRegisters) {
                                                {"x86-64-v3", 8, 16},
                                                {"x86-64-v4", 16, 32},
                                                {"aarch64", 4, 32}}) {
-    const Tile tile = ChooseTile(TargetOf(name), 4, 840, 13440);
+    const Tile tile = ChooseTile(TargetOf(name), 4, WordParts::kWhole, 840, 13440);
     const int vectors = tile.columns / lanes;
     EXPECT_EQ(tile.columns % lanes, 0) << name;
     EXPECT_LT(tile.rows * vectors + vectors, registers) << name;
     EXPECT_GT(tile.rows * vectors, registers / 2) << name;
   }
-  EXPECT_EQ(ChooseTile(TargetOf("x86-64-v3"), 4, 1, 1024).columns, 64);
+  EXPECT_EQ(ChooseTile(TargetOf("x86-64-v3"), 4, WordParts::kWhole, 1, 1024).columns, 64);
 }
 
 }  // namespace

@@ -49,6 +49,32 @@ const std::vector<Case> kCases = {
        return convolution(x, w, pad_low=[1, 1], pad_high=[1, 1]) })"},
     {"dynamic_winograd", R"((x: f32[1, n, m, 64], w: f32[3, 3, 64, 64]) {
        return convolution(x, w, pad_low=[1, 1], pad_high=[1, 1]) })"},
+    {"depthwise_edges",
+     R"((x: f32[2, 9, 13, 24], w: f32[5, 5, 1, 24], y: f32[1, n, 3, 16], wy: f32[3, 3, 1, 16]) {
+       return (convolution(x, w, pad_low=[2, 3], pad_high=[2, 1], groups=24),
+               convolution(y, wy, pad_low=[1, 1], pad_high=[1, 1], groups=16),
+               reduce_window(x, sizes=[1, 2, 3, 1], pad_low=[0, 1, 1, 0], with=max)) })"},
+    {"deep_product",
+     R"((x: f32[41, 2100], w: f32[2100, 70], y: f32[1, 8, 9, 200], wy: f32[3, 3, 200, 70]) {
+       return (dot(x, w), convolution(y, wy, strides=[1, 2], pad_low=[1, 1], pad_high=[1, 1])) })"},
+    {"row_chunks",
+     "(x: f32[203, 260], w: f32[260, 430], r: f32[203, 430]) { return add(dot(x, w), r) }"},
+    {"concatenated_products", R"((x: f32[2, n, 7, 16], w: f32[1, 1, 16, 21], wg: f32[1, 1, 8, 18]) {
+       a = max(convolution(x, w), 0)
+       b = concat(convolution(x, wg, groups=2), neg(x), axis=3)
+       rows = concat(reshape(convolution(abs(x), w), shape=[2, 7*n, 21]), f32[2, 3, 21] 1, axis=1)
+       return (concat(x, a, b, axis=3), rows) })"},
+    {"streamed_weights", "(x: f32[520], w: f32[520, 700]) { return dot(x, w) }"},
+    {"recurrence", R"((x: f32[3, n, 20], w: f32[20, 16], wh: f32[16, 16]) {
+       steps, h = while(i64[] 0, f32[3, 16] 0) (i, h) { yield less(i, dim_value(dim=n)) } (i, h) {
+         step = reshape(gather(x, sub(dim_value(dim=n - 1), i), axes=[1]), shape=[3, 20])
+         yield add(i, 1), add(mul(dot(h, wh), 0.125), dot(step, w)) }
+       return h })"},
+    {"long_attention", R"((q: f32[2, 3, 400, 2], k: f32[2, 440, 3, 2], mask: f32[2, 1, 1, 440]) {
+       s = add(dot(q, k, lhs_batch=[0, 1], rhs_batch=[0, 2], lhs_contracting=[3], rhs_contracting=[3]), mask)
+       e = exp(sub(s, reshape(reduce(s, axes=[3], with=max), shape=[2, 3, 400, 1])))
+       p = div(e, reshape(reduce(e, axes=[3], with=add), shape=[2, 3, 400, 1]))
+       return dot(p, k, lhs_batch=[0, 1], rhs_batch=[0, 2], lhs_contracting=[3], rhs_contracting=[1]) })"},
     {"pooling", R"((x: f32[1, 41, 40, 19]) {
        return reduce_window(x, sizes=[1, 3, 3, 1], strides=[1, 2, 2, 1], pad_low=[0, 1, 1, 0], with=max) })"},
 };
@@ -71,13 +97,6 @@ std::vector<Tensor> ArgumentsFor(const Function& function, int64_t n, int64_t m)
     arguments.push_back(RandomTensor(parameter.dtype(), extents, random));
   }
   return arguments;
-}
-
-double LargestMagnitude(const Tensor& tensor) {
-  double largest = 0;
-  for (int64_t i = 0; i < tensor.element_count(); ++i)
-    largest = std::max(largest, std::abs(tensor.GetDouble(i)));
-  return largest;
 }
 
 class Schedules : public ::testing::TestWithParam<const char*> {};

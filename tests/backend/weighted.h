@@ -1,6 +1,8 @@
 // Functions with weights too large to write out.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <map>
 #include <random>
 #include <string>
@@ -21,8 +23,16 @@ inline Tensor RandomTensor(DType dtype, const Extents& extents, std::mt19937& ra
   return tensor;
 }
 
+inline double LargestMagnitude(const Tensor& tensor) {
+  double largest = 0;
+  for (int64_t i = 0; i < tensor.element_count(); ++i)
+    largest = std::max(largest, std::abs(tensor.GetDouble(i)));
+  return largest;
+}
+
 // As FunctionOf, with random constants in place of the arguments whose names start with `w`.
-inline Function WeightedFunction(const std::string& text) {
+inline Function WeightedFunction(const std::string& text,
+                                 decltype(&RandomTensor) draw = RandomTensor) {
   const Function function = FunctionOf(text);
   const std::vector<std::string> paths = function.signature.ArgumentPaths();
   std::mt19937 random(1);
@@ -30,7 +40,7 @@ inline Function WeightedFunction(const std::string& text) {
   for (Value parameter : function.body.parameters) {
     const std::string& path = paths[parameter.index()];
     if (!path.starts_with('w')) continue;
-    const Tensor value = RandomTensor(parameter.dtype(), *StaticExtents(parameter.shape()), random);
+    const Tensor value = draw(parameter.dtype(), *StaticExtents(parameter.shape()), random);
     module = OrDie(BindArguments(module, path, {{path, value}}));
   }
   return module.functions[0];

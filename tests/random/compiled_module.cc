@@ -149,6 +149,10 @@ class GuardedCall {
 absl::StatusOr<CompiledModule> CompiledModule::Compile(const Module& module,
                                                        const std::string& target_name) {
   GRAFT_ASSIGN_OR_RETURN(const Target target, ParseTarget(target_name));
+  return Compile(module, target);
+}
+
+absl::StatusOr<CompiledModule> CompiledModule::Compile(const Module& module, const Target& target) {
   GRAFT_ASSIGN_OR_RETURN(const CompiledCode code, GenerateCode(module, {target}));
   std::string folder = std::filesystem::temp_directory_path() / "graft-test-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) return Invalid("cannot make ", folder);

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/ir/graph.h"
 #include "graft/model.h"
+#include "schedules/target.h"
 
 namespace graft {
 
@@ -23,6 +24,7 @@ struct CallOptions {
 class CompiledModule {
  public:
   static absl::StatusOr<CompiledModule> Compile(const Module& module, const std::string& target);
+  static absl::StatusOr<CompiledModule> Compile(const Module& module, const Target& target);
 
   // Gives each result just the room that its peer in `like` takes. Fails with an
   // internal error if the call wrote outside its results and workspace.

@@ -1,0 +1,49 @@
+// Gives products of narrow numbers operands that hold several in each 32-bit word.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "compiler/ir/graph.h"
+#include "schedules/cpu/tiles.h"
+#include "schedules/target.h"
+
+namespace graft {
+
+// A dot or convolution on its way to a contraction kernel.
+struct Product {
+  Primitive primitive;
+  Value lhs;
+  Value rhs;
+  bool has_constant_rhs = false;
+  WordParts parts = WordParts::kWhole;
+  // If set, it must be subtracted from each row of the result.
+  Value excess;
+};
+
+// One object serves one block of one function.
+class WordPacker {
+ public:
+  explicit WordPacker(const Target& target) : target_(target) {}
+
+  // Returns `product` itself if its operands are not narrow, or words would not help.
+  // A dot's result keeps its elements' order but not its shape.
+  Product Pack(Product product, const Dim& rows);
+
+ private:
+  WordParts ChooseParts(const Product& product, const Dim& rows) const;
+  Value Narrowed(Value operand, DType dtype, Value offset);
+  void PackDot(Product& product) const;
+  void PackConvolution(Product& product, Value padding) const;
+
+  const Target& target_;
+  // Products that share an operand, as attention's three do, share its narrow copy.
+  std::map<std::pair<Value, DType>, Value> narrowed_;
+};
+
+// Moves the convolution's padding into a copy of its input, which keeps tests out of the inner
+// loop.
+Value PadInput(ConvolutionOp& convolution, Value input, Value padding);
+
+}  // namespace graft
