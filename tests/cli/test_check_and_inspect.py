@@ -12,9 +12,11 @@ from harness import DEMO, GRAFT, refusal, run, write_model
 
 SVG = "{http://www.w3.org/2000/svg}"
 
-# Only the product is inexact: bf16 cannot hold its operands. Each reduction ends a kernel.
+# Only the product is inexact: its terms are huge, and all but cancel.
 ONE_INEXACT_STEP = """
 private function project(x: f32[8, 64], w: f32[64, 64]) {
+  x = concat(add(x, 1e5), sub(1e5, x), axis=1)
+  w = concat(w, neg(w), axis=0)
   origin "the projection"
   return dot(x, w)
 }
@@ -37,16 +39,16 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 def test_check_names_the_first_kernel_that_diverges(tmp_path):
     model = write_model(tmp_path, ONE_INEXACT_STEP)
-    command = [GRAFT, "check", model, "--precision=bf16"]
-    run(*command)
-    printed = run(*command, "--tolerance=1e-6", status=1).stdout
+    command = [GRAFT, "check", model]
+    run(*command, "--tolerance=1")
+    printed = run(*command, status=1).stdout
     assert "DIFFERS result/bad" in printed and "ok      result/good" in printed
     assert "first op: the projection, which gives f32[8, 64]" in printed
     kernel, place = map(int, re.search(r"first kernel: #(\d+), call (\d+)", printed).groups())
-    report = json.loads(run(GRAFT, "inspect", model, "--precision=bf16", "--json").stdout)
+    report = json.loads(run(GRAFT, "inspect", model, "--json").stdout)
     call = report["functions"][0]["kernel_calls"][place - 1]
     assert call["kernel"] == kernel and "the projection" in call["origins"]
-    assert "first" not in run(*command, "--tolerance=1e-6", "--no-search", status=1).stdout
+    assert "first" not in run(*command, "--no-search", status=1).stdout
 
 
 def test_check_says_when_only_the_expected_file_differs(tmp_path):

@@ -33,7 +33,7 @@ bool Empty(const std::string& text) { return Moved(text).size() == 0; }
 
 def kind_of(entry):
     text = Path(entry["file"]).read_text()
-    if not entry["file"].endswith(".cc"):
+    if not entry["file"].endswith(".cc") or "-fsanitize" in entry["command"]:
         return None
     if "GTEST" in entry["command"] and ("gtest/" in text or "gmock/" in text):
         return "test"
