@@ -7,6 +7,7 @@
 #include "compiler/ir/limits.h"
 #include "compiler/plan/coalesce.h"
 #include "compiler/plan/fusion.h"
+#include "compiler/plan/weight_table.h"
 #include "compiler/plan/workspace.h"
 #include "compiler/support/status_macros.h"
 
@@ -79,10 +80,10 @@ class DataSymbols {
 // then takes out the copies that it can.
 class FunctionPlanner {
  public:
-  FunctionPlanner(const Function& function, const Fusion& fusion, Program& program)
+  FunctionPlanner(const Function& function, const Fusion& fusion, WeightTable& weights)
       : function_(function),
         fusion_(fusion),
-        program_(program),
+        weights_(weights),
         buffers_(function.value_count(), -1) {}
 
   FunctionPlan Run() {
@@ -136,12 +137,8 @@ class FunctionPlanner {
   BufferId BufferOf(Value value) {
     BufferId& buffer = buffers_[value.id()];
     if (buffer < 0) {
-      const int64_t bytes = ElementCount(value.shape()).constant() * ByteSize(value.dtype());
-      program_.weights.push_back({program_.weights_size, bytes, [value, graph = function_.graph] {
-                                    return ComputeWeight(value);
-                                  }});
-      buffer = NewBuffer({Buffer::Kind::kWeight, program_.weights_size, value.type()});
-      program_.weights_size += AlignUp(bytes);
+      buffer =
+          NewBuffer({Buffer::Kind::kWeight, weights_.Place(value, function_.graph), value.type()});
     }
     return buffer;
   }
@@ -268,7 +265,7 @@ class FunctionPlanner {
 
   const Function& function_;
   const Fusion& fusion_;
-  Program& program_;
+  WeightTable& weights_;
   FunctionPlan plan_;
   std::vector<BufferId> buffers_;  // By value id.
   DataSymbols data_symbols_;
@@ -295,11 +292,12 @@ absl::Status CheckSymbolNames(const Function& function) {
 absl::StatusOr<Program> PlanProgram(const std::vector<PackedFunction>& functions) {
   Program program;
   KernelTable kernels;
+  WeightTable weights;
   std::map<int, int> used_numbers;
   for (const PackedFunction& packed : functions) {
     GRAFT_RETURN_IF_ERROR(CheckSymbolNames(packed.function));
     GRAFT_ASSIGN_OR_RETURN(const Fusion fusion, Fuse(packed, kernels));
-    FunctionPlan plan = FunctionPlanner(packed.function, fusion, program).Run();
+    FunctionPlan plan = FunctionPlanner(packed.function, fusion, weights).Run();
     CoalesceCopies(plan, kernels);
     PlanWorkspace(plan);
     ForEachKernelStep(plan.steps, [&](KernelStep& call) {
@@ -309,6 +307,8 @@ absl::StatusOr<Program> PlanProgram(const std::vector<PackedFunction>& functions
     });
     program.functions.push_back(std::move(plan));
   }
+  program.weights = std::move(weights.weights());
+  program.weights_size = weights.byte_size();
   return program;
 }
 

@@ -69,9 +69,24 @@ TEST(Fusion, WritesProductsStraightIntoAConcat) {
               ElementsAre("contraction f32[40, 32]", "pointwise f32[40, 16]"));
 }
 
+TEST(Weights, AreSharedBetweenFunctionsIfEqual) {
+  const auto bytes = [](const std::string& second) {
+    Module module = {
+        {WeightedFunction("(x: f32[40, 16], w: f32[16, 48]) { return dot(x, w) }"),
+         WeightedFunction("(x: f32[40, 16], w: f32[16, 48]) { return " + second + " }")}};
+    module.functions[1].name = "second";
+    return OrDie(SummarizeCode(module, TargetOf("x86-64-v3"))).weights_size;
+  };
+  EXPECT_EQ(bytes("neg(dot(x, w))"), 16 * 48 * 4);
+  EXPECT_EQ(bytes("dot(x, neg(w))"), 2 * 16 * 48 * 4);
+}
+
 TEST(Loops, HaveTheirInputProductsHoistedUnlessTheySkipRows) {
   const auto steps = [](const std::string& count) {
-    return Kernels("(x: f32[50, 24], w: f32[24, 32]) { n, h = while(i32[] 0, f32[32] 0) (i, h) { yield less(i, " + count + R"() } (i, h) {
+    return Kernels(
+        "(x: f32[50, 24], w: f32[24, 32]) { n, h = while(i32[] 0, f32[32] 0) (i, h) { yield "
+        "less(i, " +
+        count + R"() } (i, h) {
         yield add(i, 1), tanh(add(h, dot(reshape(gather(x, i, axes=[0]), shape=[24]), w))) }
       return h })");
   };
@@ -85,7 +100,9 @@ TEST(Attention, HoldsTheScoresOfOneHeadWhenTheyAreMany) {
       e = exp(dot(q, k, lhs_batch=[0], rhs_batch=[0], lhs_contracting=[2], rhs_contracting=[2]))
       p = div(e, reshape(reduce(e, axes=[2], with=add), shape=[8, 512, 1]))
       y = dot(p, v, lhs_batch=[0], rhs_batch=[0], lhs_contracting=[2], rhs_contracting=[1])
-      return )" + result + "}").workspace_size;
+      return )" + result +
+                    "}")
+                .workspace_size;
   };
   constexpr int64_t kHeadBytes = int64_t{512} * 512 * 4;
   EXPECT_LT(workspace("y"), 3 * kHeadBytes);
