@@ -26,7 +26,8 @@ set(wasm_loader "${PROJECT_SOURCE_DIR}/runtime/wasm/loader.mjs")
 get_target_property(cross_files graft_cross_runtime FILES)
 get_target_property(cross_folder graft_cross_runtime FOLDER_OF_FILES)
 add_dependencies(graft_emit graft_cross_runtime graft_program graft_runtime)
-set(embedded "${core_header}" "${runtime_archive}" "${program_archive}" "${wasm_loader}" ${cross_files})
+set(embedded
+  "${core_header}" "${runtime_archive}" "${program_archive}" "${wasm_loader}" ${cross_files})
 set(digests "${CMAKE_CURRENT_BINARY_DIR}/embedded_digests.h")
 add_custom_command(OUTPUT "${digests}"
   COMMAND "${CMAKE_COMMAND}" -E echo "/*" > "${digests}"

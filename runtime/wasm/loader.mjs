@@ -167,7 +167,8 @@ function typedElements(leaf, data) {
   const typed = new Type(data.length);
   for (let i = 0; i < data.length; ++i) {
     const item = typeof data[i] === "boolean" ? Number(data[i]) : data[i];
-    let fits = typeof item === "bigint" || (isFloat ? typeof item === "number" : Number.isInteger(item));
+    let fits = typeof item === "bigint";
+    fits ||= isFloat ? typeof item === "number" : Number.isInteger(item);
     if (fits) typed[i] = isWide ? BigInt(item) : Number(item);
     fits &&= isFloat || (BigInt(typed[i]) === BigInt(item) && (leaf.dtype !== "bool" || item <= 1));
     if (!fits) throw mismatch(leaf, `${String(data[i])} is not a value of type ${leaf.dtype}`);
@@ -261,7 +262,9 @@ function wrapFunction(memory, address) {
     const held = [];
     try {
       const words = [];
-      flatten(parameters, args, (leaf, value) => words.push(...storeLeaf(memory, leaf, value, held)));
+      flatten(parameters, args, (leaf, value) => {
+        words.push(...storeLeaf(memory, leaf, value, held));
+      });
       const status = exports.call(runner, memory.store(Uint32Array.from(words), held));
       if (status !== 0) throw Object.assign(new Error(memory.text(exports.message())), { status });
       return unflatten(memory, result, exports.results(runner) >>> 0);
@@ -293,7 +296,8 @@ export async function load({ module = beside(MODULE_FILE), weights } = {}) {
   if (!(module instanceof WebAssembly.Module)) {
     compiled = await WebAssembly.compile(await bytesOf(module)).catch((cause) => {
       if (!(cause instanceof WebAssembly.CompileError)) throw cause;
-      throw new Error(`${MODULE_FILE} is damaged, or this engine lacks WebAssembly SIMD`, { cause });
+      const message = `${MODULE_FILE} is damaged, or this engine lacks WebAssembly SIMD`;
+      throw new Error(message, { cause });
     });
   }
   const { exports } = await WebAssembly.instantiate(compiled, { env: MATH });
