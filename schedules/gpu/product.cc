@@ -14,17 +14,19 @@ int64_t Parts(int64_t total, int64_t size) { return (total + size - 1) / size; }
 double Cycles(const ProductShape& shape, const ProductPlan& plan) {
   constexpr int kProcessors = 128;
   constexpr double kLoadLatency = 600;
-  constexpr double kLaunch = 3000;
+  constexpr double kBarriers = 150;
+  constexpr double kLaunch = 5000;
   constexpr double kPartialSumsPerCycle = 250;
   const int rows = plan.tile.rows / kProductSide;
   const int columns = plan.tile.columns / kProductSide;
   const int64_t blocks = shape.batches * Parts(shape.rows, plan.tile.rows) *
                          Parts(shape.columns, plan.tile.columns) * plan.splits;
-  const int instructions = kDepthStep * (rows * columns + 2 * (rows + columns) + 2);
+  constexpr int kInstructionsPerFetch = 10;
+  const int instructions = kDepthStep * (rows * columns + rows + columns) + kInstructionsPerFetch * (rows + columns);
   const double step = 2.0 * instructions * static_cast<double>(Parts(blocks, kProcessors));
   const auto steps = static_cast<double>(Parts(Parts(shape.depth, kDepthStep), plan.splits));
   const double partial_sums = static_cast<double>(blocks) * plan.tile.rows * plan.tile.columns;
-  return steps * (step + kLoadLatency) +
+  return steps * std::max(step + kBarriers, kLoadLatency) +
          (plan.splits > 1 ? kLaunch + partial_sums / kPartialSumsPerCycle : 0);
 }
 
