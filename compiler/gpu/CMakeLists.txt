@@ -1,5 +1,6 @@
 graft_library(graft_gpu_kernels
   SOURCES
+    associative.cc
     attention.cc
     device_kernel.cc
     lower_contraction.cc

@@ -1,5 +1,6 @@
 #include "compiler/gpu/device_program.h"
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <optional>
@@ -59,9 +60,38 @@ class ScanSplitter : public Rewriter {
   }
 };
 
+// Attention is fused where its weights are a left operand, and JAX makes them the right one.
+class WeightsToTheLeft : public Rewriter {
+  Values Rewrite(const Op& op, const Values& operands) override {
+    constexpr int kReach = 6;
+    const auto* dot = op.As<DotOp>();
+    if (dot == nullptr || !IsNearExp(operands[1], kReach) || IsNearExp(operands[0], kReach)) {
+      return Copy(op, operands);
+    }
+    const DotOp swapped = {dot->rhs_batch, dot->lhs_batch, dot->rhs_contracting,
+                           dot->lhs_contracting, dot->result};
+    Axes order = AllAxes(op.result().rank());
+    std::rotate(order.begin() + std::ssize(dot->lhs_batch),
+                order.begin() + (operands[1].rank() - std::ssize(dot->rhs_contracting)),
+                order.end());
+    return {Transpose(builder().CreateOne(swapped, {operands[1], operands[0]}), order)};
+  }
+
+  // Whether it is exponentials that have been scaled or rearranged.
+  static bool IsNearExp(Value value, int reach) {
+    const Op* op = value.op();
+    if (op == nullptr || op->operands.empty() || reach == 0) return false;
+    const auto* elementwise = op->As<ElementwiseOp>();
+    if (elementwise != nullptr && elementwise->fn == ScalarFn::kExp) return true;
+    const bool scales = elementwise != nullptr &&
+                        (elementwise->fn == ScalarFn::kDiv || elementwise->fn == ScalarFn::kMul);
+    return (scales || IsView(*op) || op->Is<ConvertOp>()) && IsNearExp(op->operands[0], reach - 1);
+  }
+};
+
 bool DeservesTiles(const Op& product) {
   constexpr int64_t kLeastSide = 4;
-  constexpr int64_t kLeastMultiplies = 8192;
+  constexpr int64_t kLeastMultiplies = 2048;
   const ProductSizes sizes = SizesOfProduct(product);
   return Estimate(sizes.rows) >= kLeastSide && Estimate(sizes.columns) >= kLeastSide &&
          Estimate(sizes.depth) >= kLeastSide &&
@@ -214,12 +244,16 @@ absl::StatusOr<DeviceProgram> PrepareForGpu(const Module& module, const Target& 
     const Function& original = *module.Find(function.name);
     device.movable_leaves.push_back(
         {NumericLeaves(original.ArgumentLeaves()), NumericLeaves(original.ResultLeaves())});
+    GRAFT_ASSIGN_OR_RETURN(function, WeightsToTheLeft().Run(function));
     GRAFT_ASSIGN_OR_RETURN(function, OptimizeFunction(function));
     GRAFT_ASSIGN_OR_RETURN(function, RunPasses(std::move(function), passes));
     marked.push_back(MarkProducts(std::move(function)));
   }
   GRAFT_ASSIGN_OR_RETURN(device.program, PlanProgram(marked));
   LowerKernels(device, marked, DeviceLimits(target.gpu));
+  for (const DeviceForm& form : device.forms) {
+    device.scratch_bytes = std::max(device.scratch_bytes, form.scratch_bytes);
+  }
   return device;
 }
 

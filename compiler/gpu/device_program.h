@@ -25,6 +25,8 @@ struct DeviceProgram {
   std::vector<bool> is_attention;
   // For each function, what a caller may pass in device memory: all but variables and strings.
   std::vector<LeafNumbers> movable_leaves;
+  // The most that any form needs. It comes after the planned buffers in the workspace.
+  int64_t scratch_bytes = 0;
 };
 
 absl::StatusOr<DeviceProgram> PrepareForGpu(const Module& module, const Target& target);

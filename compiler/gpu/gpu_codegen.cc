@@ -54,6 +54,7 @@ absl::StatusOr<CodeSummary> SummarizeGpuCode(const Module& module, const Target&
   GRAFT_ASSIGN_OR_RETURN(gpu::DeviceProgram device, gpu::PrepareForGpu(module, target));
   CodeSummary summary = SummarizeProgram(device.program);
   for (CodeSummary::FunctionSummary& function : summary.functions) {
+    if (function.workspace_size) *function.workspace_size += device.scratch_bytes;
     for (CodeSummary::KernelCall& call : function.calls) {
       const std::string& reason = device.forms[call.kernel].host_reason;
       call.placement = reason.empty() ? "device" : "host: " + reason;

@@ -21,7 +21,6 @@ struct ModelTables {
   llvm::GlobalVariable* program;
   // For each kernel, the number of its first launch, or else its number among the CPU's kernels.
   std::vector<int> numbers;
-  int64_t scratch_bytes = 0;
   // Functions take turns with the regions, so these are the most that any one needs.
   int64_t region_count = GRAFT_GPU_FIRST_FREE_REGION;
   int64_t mirror_count = 1;
@@ -86,7 +85,7 @@ class GpuEntryEmitter : public EntryEmitter {
         std::max(tables_.region_count, GRAFT_GPU_FIRST_FREE_REGION + std::ssize(regions_));
 
     scratch_ = PlaceSlots();
-    Run("reserve", {Int(GRAFT_GPU_WORKSPACE), Add(scratch_, Int(tables_.scratch_bytes))});
+    Run("reserve", {Int(GRAFT_GPU_WORKSPACE), Add(scratch_, Int(device_.scratch_bytes))});
     ForEachLeaf([&](BufferId id) {
       if (!DependsOnData(id)) Bind(id);
     });
@@ -319,7 +318,6 @@ absl::StatusOr<std::string> CompileGpuEntries(const DeviceProgram& device,
   for (const DeviceForm& form : device.forms) {
     tables.numbers.push_back(form.host_reason.empty() ? static_cast<int>(kernels.size())
                                                       : host_count++);
-    tables.scratch_bytes = std::max(tables.scratch_bytes, form.scratch_bytes);
     for (const DeviceKernel& launch : form.launches) {
       kernels.push_back(&launch.code);
       shapes.insert(shapes.end(),

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <optional>
 
+#include "compiler/gpu/associative.h"
 #include "compiler/gpu/lower.h"
 #include "compiler/ir/ops.h"
 
@@ -77,20 +78,38 @@ Registers WithInitial(const NodeScope& scope, const Reduction& reduction, Regist
   return scope.Combine(reduction, {scope.Value(reduction.initial[0]), total});
 }
 
-// Adds the reductions that have this depth. One that must run in order is run by every member.
+bool CanShare(const Kernel& kernel, const Reduction& reduction) {
+  constexpr int64_t kShortRun = 64;
+  return reduction.simple || (Estimate(IterationCount(reduction.loops)) > kShortRun &&
+                              IsProvablyAssociative(kernel, reduction));
+}
+
+Registers ReduceInTeam(const NodeScope& scope, const Reduction& reduction, const Teams& teams) {
+  Builder& code = scope.writer().code();
+  const Register length = scope.writer().Size(IterationCount(reduction.loops));
+  if (reduction.simple) {
+    return WithInitial(scope, reduction,
+                       FoldElements(scope, reduction, teams, code.Index(0), length));
+  }
+  OrderedFold fold = {scope.Values(reduction.initial), length};
+  fold.element = [&](Register position) {
+    return scope.With(reduction.loops, position).Values(reduction.elements);
+  };
+  fold.combine = [&](const Registers& earlier, const Registers& later) {
+    return scope.Combine(reduction, Joined(earlier, later));
+  };
+  return FoldRunsInTeam(code, teams, fold);
+}
+
+// Adds the reductions that have this depth. One that cannot be shared is run by every member.
 NodeScope ReduceAt(NodeScope scope, int depth, const Teams& teams) {
   const std::vector<Reduction>& reductions = scope.kernel().reductions;
-  KernelWriter& writer = scope.writer();
   for (int number = 0; number < std::ssize(reductions); ++number) {
     const Reduction& reduction = reductions[number];
     if (reduction.depth != depth) continue;
-    if (teams.size == 1 || !reduction.simple) {
-      scope = scope.WithReduced(number, ReduceInOrder(scope, reduction));
-      continue;
-    }
-    const Register length = writer.Size(IterationCount(reduction.loops));
-    const Register total = FoldElements(scope, reduction, teams, writer.code().Index(0), length);
-    scope = scope.WithReduced(number, WithInitial(scope, reduction, total));
+    const bool is_shared = teams.size > 1 && CanShare(scope.kernel(), reduction);
+    scope = scope.WithReduced(number, is_shared ? ReduceInTeam(scope, reduction, teams)
+                                                : ReduceInOrder(scope, reduction));
   }
   return scope;
 }
@@ -120,7 +139,7 @@ Teams ChooseTeams(const Kernel& kernel, int depth) {
   int64_t dense_along = 0;
   int64_t dense_across = 0;
   for (const Reduction& reduction : kernel.reductions) {
-    if (reduction.depth != depth || !reduction.simple) continue;
+    if (reduction.depth != depth || !CanShare(kernel, reduction)) continue;
     // A length that is not known may well be large where there are few rows.
     constexpr int64_t kLongRow = 1024;
     const Dim count = IterationCount(reduction.loops);

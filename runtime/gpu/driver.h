@@ -32,7 +32,7 @@ typedef struct graft_gpu_device {
 /* Whether device memory from the caller can only be used with the caller's stream. */
 extern const bool graft_driver_needs_stream;
 
-/* Finds the driver's functions. It comes before all else, and may be repeated. */
+/* Finds the driver's functions. It comes before all else. */
 graft_gpu_result graft_driver_load(void);
 /* Leaves `device` alone unless the stream decides which it is. */
 graft_gpu_result graft_driver_identify(void* stream, graft_gpu_device* device);

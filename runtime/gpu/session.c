@@ -58,7 +58,8 @@ struct graft_gpu_session {
 
 static struct {
   pthread_mutex_t lock;
-  bool has_driver;
+  bool has_tried_driver;
+  graft_gpu_result driver;
   /* From the environment. */
   bool is_traced;
   bool replays;
@@ -123,13 +124,12 @@ static void download(graft_gpu_session* session, void* to, int64_t region, int64
 /* The functions from here to find_session run under the lock. */
 
 static graft_gpu_result load_driver(void) {
-  if (model.has_driver) return graft_gpu_outcome(GRAFT_OK, NULL);
+  if (model.has_tried_driver) return model.driver;
   model.is_traced = environment_number("GRAFT_GPU_TRACE") > 0;
   model.replays = environment_number("GRAFT_GPU_REPLAY") > 0;
   model.default_index = environment_number("GRAFT_GPU_DEVICE");
-  const graft_gpu_result result = graft_driver_load();
-  model.has_driver = result.status == GRAFT_OK;
-  return result;
+  model.has_tried_driver = true;
+  return model.driver = graft_driver_load();
 }
 
 static void free_device_objects(graft_gpu_session* session) {

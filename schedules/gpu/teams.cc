@@ -78,6 +78,41 @@ Register CombineInTeam(Builder& code, const Teams& teams, Register value,
   return value;
 }
 
+Registers FoldRunsInTeam(Builder& code, const Teams& teams, const OrderedFold& fold) {
+  std::vector<ArrayRef> totals;
+  std::vector<ArrayRef> runs;
+  for (Register initial : fold.initial) {
+    totals.push_back(code.Variable(initial));
+    runs.push_back(code.Shared(initial.type(), teams.threads()));
+  }
+  const auto load = [](const std::vector<ArrayRef>& arrays, Register index) {
+    Registers values;
+    for (const ArrayRef& array : arrays) values.push_back(array.Load(index));
+    return values;
+  };
+  const auto store = [](const std::vector<ArrayRef>& arrays, Register index,
+                        const Registers& values) {
+    for (size_t i = 0; i < arrays.size(); ++i) arrays[i].Store(index, values[i]);
+  };
+  const Register zero = code.Index(0);
+  const auto add = [&](const Registers& later) {
+    store(totals, zero, fold.combine(load(totals, zero), later));
+  };
+  const Register run = fold.length / teams.size + 1;
+  const Register first = teams.Member(code) * run;
+  code.If(IsBelow(first, fold.length), [&] {
+    store(totals, zero, fold.element(first));
+    code.For(first + 1, Lesser(first + run, fold.length), 1,
+             [&](Register position) { add(fold.element(position)); });
+    store(runs, teams.Member(code) * teams.count + teams.Team(code), load(totals, zero));
+  });
+  code.Barrier();
+  store(totals, zero, fold.initial);
+  code.For((fold.length + run - 1) / run,
+           [&](Register member) { add(load(runs, member * teams.count + teams.Team(code))); });
+  return load(totals, zero);
+}
+
 void EmitTransposition(Builder& code, const Transposition& square) {
   // The padding puts each element of a column in a bank of its own.
   constexpr int kPitch = kTransposeSide + 1;

@@ -32,6 +32,17 @@ Teams TeamsAcrossRows(int64_t rows, int64_t length);
 Register CombineInTeam(Builder& code, const Teams& teams, Register value,
                        const std::function<Register(Register, Register)>& combine);
 
+// Elements whose order matters. Each member combines one run of them, and then all the runs.
+struct OrderedFold {
+  Registers initial;
+  Register length;
+  std::function<Registers(Register position)> element;
+  std::function<Registers(const Registers& earlier, const Registers& later)> combine;
+};
+
+// Gives every member the result. The whole block must get here, once.
+Registers FoldRunsInTeam(Builder& code, const Teams& teams, const OrderedFold& fold);
+
 // A block passes a square through shared memory, so that both loads and stores coalesce.
 inline constexpr int kTransposeSide = 32;
 inline constexpr int kTransposeThreads = 256;

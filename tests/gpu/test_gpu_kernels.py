@@ -14,7 +14,11 @@ from harness import GRAFT, compile_model, run, write_model
 KERNELS = Path(__file__).with_name("kernels.graft")
 SIGNATURES = dict(re.findall(r"^function (\w+)\((.*)\)", KERNELS.read_text(), re.MULTILINE))
 SIZES = [{"n": 37, "m": 301, "k": 700}, {"n": 1, "m": 1, "k": 0}, {"n": 0, "m": 5, "k": 3}]
-MORE_SIZES = {"reduction_split": [{"n": 70001}], "product_dynamic": [{"n": 300, "k": 17}]}
+MORE_SIZES = {
+    "reduction_split": [{"n": 70001}],
+    "product_dynamic": [{"n": 300, "k": 17}],
+    "reduction_in_order": [{"n": 1001}],
+}
 TYPES = {"f": "float", "i": "int", "u": "uint"}
 
 
@@ -79,6 +83,7 @@ def test_inspect_says_where_kernels_run():
         assert [call["kind"] for call in calls[name]] == ["contraction"]
     for name in "attention", "attention_dynamic":
         assert [call["kind"] for call in calls[name]] == ["attention"]
+    assert calls["attention_swapped"][0]["kind"] == "attention"
 
 
 @pytest.mark.parametrize(
