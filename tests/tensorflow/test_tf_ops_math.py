@@ -1,8 +1,10 @@
 """Arithmetic, reductions, matrices and random ops, against TensorFlow's eager kernels."""
 
+import json
+
 import numpy as np
 import tensorflow as tf
-from harness import compile_model, run
+from harness import GRAFT, compile_model, run
 from ops_harness import check, export, normal
 
 SPECIALS = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 0.5, -0.5, 1.5, 2.5, -7.25, 1e-3, 30])
@@ -177,3 +179,14 @@ def test_stateful_random_ops_have_their_own_streams(tmp_path):
     assert np.abs(samples.mean(1) - 0.5).max() < 0.06
     assert sorted(order) == list(range(50)) != list(order)
     np.testing.assert_array_equal(seeded, draws()[2])
+
+
+def test_gamma_samples_have_the_distribution(tmp_path):
+    def draws(alpha):
+        return tf.random.stateless_gamma([4000, 3], [1, 2], alpha)
+
+    alpha = [0.2, 1.0, 7.5]
+    model = export(tmp_path, {"draws": (draws, [tf.TensorSpec([3])])})
+    samples = json.loads(run(GRAFT, "run", model, "--reference", json.dumps([alpha])).stdout)
+    quantiles = np.sort(tf.math.igamma(alpha, samples), 0)
+    assert np.abs(quantiles - np.linspace(0, 1, 4000)[:, None]).max() < 0.03

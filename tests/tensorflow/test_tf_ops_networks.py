@@ -44,6 +44,7 @@ def test_gradients(tmp_path):
             y = tf.compat.v1.nn.fused_batch_norm(y, scale, scale)[0]
             y = nn.depthwise_conv2d(tf.tanh(y), tf.transpose(w, [0, 1, 3, 2]), [1] * 4, "SAME")
             y = nn.max_pool2d(y, 2, 2, "SAME") + nn.avg_pool2d(nn.elu(y), 3, 2, "SAME")
+            y = tf.pad(y, [[0, 0], [1, 0], [0, 1], [0, 0]], "REFLECT")
             y = tf.image.resize(y, [3, 3])[:, ::2, 1:, :4]
             y = tf.reduce_mean(tf.transpose(y, [0, 3, 1, 2]), [2, 3]) * scale
             y = tf.concat([tf.sigmoid(y), tf.gather(table, ids)], 1)

@@ -110,6 +110,25 @@ Value SearchSorted(Value sorted, Value values, bool after_equals) {
   return For(IntegerScalar(builder, DType::kI32, bits), {Full(builder, rows.type(), 0)}, refine)[0];
 }
 
+Value LookUp(Value keys, Value values, Value queries, Value fallback) {
+  if (!HasRank(keys, 1, "the keys") || !HasRank(values, 1, "the values")) return queries;
+  const Dim count =
+      keys.builder().RequireEqual(keys.dim(0), values.dim(0), "each key needs a value");
+  if (count == 0) return BroadcastTo(fallback, queries.shape());
+  const Value flat = Flatten(queries), slots = PositionsIn(keys, 0);
+  Value slot;
+  if (IsInteger(keys.dtype())) {
+    const Values sorted = SortByKey(keys, slots, 0);
+    const Value places = SearchSorted(ExpandDims(sorted[0], {0}), ExpandDims(flat, {0}), false);
+    slot = Take(sorted[1], 0, Squeeze(places, {0}));
+  } else {
+    // Strings have no order, so each query meets every key.
+    slot = Reduce(ScalarFn::kMax, Select(Equal(ExpandDims(flat, {1}), keys), slots, 0), {1});
+  }
+  slot = Reshape(slot, queries.shape());
+  return Select(Equal(Take(keys, 0, slot), queries), Take(values, 0, slot), fallback);
+}
+
 Value TruePositions(Value mask) {
   const Dim size = mask.dim(0);
   const Value ones = Convert(mask, DType::kI32);

@@ -15,6 +15,9 @@ Values TopK(Value x, int axis, const Dim& k, bool largest);
 // For each of `values`, [batch, m], its place in the same row of `sorted`, [batch, n].
 Value SearchSorted(Value sorted, Value values, bool after_equals);
 
+// A table of two vectors: for each query, the value of an equal key, or else `fallback`.
+Value LookUp(Value keys, Value values, Value queries, Value fallback);
+
 // From here on, the results' sizes depend on the data.
 
 // Where a bool vector is true.

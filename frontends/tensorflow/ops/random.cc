@@ -6,6 +6,7 @@
 #include "compiler/composites/layers/normalization.h"
 #include "compiler/composites/layers/selection.h"
 #include "compiler/composites/numerics/random_bits.h"
+#include "compiler/composites/numerics/selection.h"
 #include "compiler/ir/type_inference.h"
 #include "frontends/tensorflow/ops/families.h"
 
@@ -194,6 +195,39 @@ Outputs ImportMultinomial(Node& node) {
                  node.Type("output_dtype", DType::kI64));
 }
 
+// By Marsaglia and Tsang's method, which keeps more than 95% of its candidates.
+// A shape below 1 is raised by 1, and the sample scaled back down.
+Value Gamma(const Stream& stream, Value alpha) {
+  constexpr int kCandidates = 12;
+  const DType dtype = alpha.dtype();
+  const Shape shape = alpha.shape();
+  alpha = ExpandDims(Flatten(Convert(alpha, DType::kF64)), {1});
+  const Shape grid = {alpha.dim(0), kCandidates};
+  const auto words =
+      Blocks(stream, Reshape(Positions(alpha.builder(), ElementCount(grid), DType::kU64), grid));
+  const Value normal = Convert(Normals(words, DType::kF32)[0], DType::kF64);
+  const auto log_uniform = [&](int i) {
+    return Log((Convert(words[i], DType::kF64) + 0.5) * 0x1p-32);
+  };
+  const Value centre = Select(Less(alpha, 1), alpha + 1, alpha) - 1.0 / 3;
+  const Value cube = PowerOf(1 + normal / Sqrt(centre * 9), 3);
+  const Value fits = Less(log_uniform(2), normal * normal * 0.5 + centre * (1 - cube + Log(cube)));
+  const Value samples = centre * cube * Select(Less(alpha, 1), Exp(log_uniform(3) / alpha), 1);
+  const Value first =
+      ArgExtreme(kMax, Convert(fits, DType::kI32), 1, /*last=*/false, /*keep_dims=*/true);
+  return Convert(Reshape(TakeAlong(samples, 1, first), shape), dtype);
+}
+
+// With `kAppends`, the shape is that of the samples for each alpha.
+template <Source kSource, bool kAppends = false>
+Outputs ImportGamma(Node& node) {
+  const Stream stream = kSource(node, 1);
+  const Value alpha = node.Input(stream.next_input);
+  if (!IsFloat(alpha.dtype())) return node.Fail("alpha must hold floats");
+  const Shape shape = node.Sizes(node.Input(0));
+  return Gamma(stream, BroadcastTo(alpha, kAppends ? Joined(shape, alpha.shape()) : shape));
+}
+
 template <Source kSource>
 Outputs ImportShuffle(Node& node) {
   const Value x = node.Input(0);
@@ -216,11 +250,14 @@ Outputs ImportGetKeyCounter(Node& node) {
 OpEntries RandomOps() {
   return {
       {"Multinomial", "output", ImportMultinomial<FromContext>, Takes::kNumbers},
+      {"RandomGamma", "output", ImportGamma<FromContext, true>},
       {"RandomShuffle", "output", ImportShuffle<FromContext>},
       {"RandomStandardNormal", "output", ImportFloats<FromContext, Normal>},
       {"RandomUniform", "output", ImportFloats<FromContext, Uniform>},
       {"RandomUniformInt", "output", ImportUniformInt<FromContext>},
       {"StatelessMultinomial", "output", ImportMultinomial<FromSeed>, Takes::kNumbers},
+      {"StatelessRandomGammaV2", "output", ImportGamma<FromSeed>},
+      {"StatelessRandomGammaV3", "output", ImportGamma<FromKey>},
       {"StatelessRandomGetAlg", "alg", ImportGetAlg},
       {"StatelessRandomGetKeyCounter", "key counter", ImportGetKeyCounter<false>},
       {"StatelessRandomGetKeyCounterAlg", "key counter alg", ImportGetKeyCounter<true>},

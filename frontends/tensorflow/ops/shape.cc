@@ -334,16 +334,36 @@ Outputs ImportPad(Node& node) {
   return Pad(x, kHasFill ? node.ScalarInput(2) : ScalarLike(x, 0), margins.low, margins.high);
 }
 
+Boundary ReadMirror(Node& node) {
+  return node.Choice("mode", {"REFLECT", "SYMMETRIC"}) == 0 ? Boundary::kReflect
+                                                            : Boundary::kSymmetric;
+}
+
+// Adds each element of the padding to the one that it mirrors.
+Outputs ImportMirrorPadGrad(Node& node) {
+  Value dy = node.Input(0);
+  const auto [low, high] = ReadMargins(node, 1, dy.rank());
+  for (int axis = 0; axis < low.size(); ++axis) {
+    const Dim size = dy.dim(axis) - low[axis] - high[axis];
+    if (size == dy.dim(axis)) continue;
+    const Value sources = PadWithBoundary(Positions(node.builder(), size), 0, low[axis], high[axis],
+                                          ReadMirror(node));
+    dy = MoveAxis(dy, axis, 0);
+    const Value zeros = Full(node.builder(), {dy.dtype(), WithDim(dy.shape(), 0, size)}, 0);
+    dy = MoveAxis(ScatterPoints(zeros, {sources}, dy, ScalarFn::kAdd), 0, axis);
+  }
+  return dy;
+}
+
 Outputs ImportMirrorPad(Node& node) {
   Value x = node.Input(0);
   const auto [low, high] = ReadMargins(node, 1, x.rank());
-  const bool reflects = node.Choice("mode", {"REFLECT", "SYMMETRIC"}) == 0;
+  const Boundary mirror = ReadMirror(node);
   for (int axis = 0; axis < low.size(); ++axis) {
     node.builder().RequireLessEqual(Max(low[axis], high[axis]),
-                                    Max(x.dim(axis) - (reflects ? 1 : 0), 0),
+                                    Max(x.dim(axis) - (mirror == Boundary::kReflect ? 1 : 0), 0),
                                     "the padding is wider than what it mirrors");
-    x = PadWithBoundary(x, axis, low[axis], high[axis],
-                        reflects ? Boundary::kReflect : Boundary::kSymmetric);
+    x = PadWithBoundary(x, axis, low[axis], high[axis], mirror);
   }
   return x;
 }
@@ -458,6 +478,7 @@ OpEntries ShapeOps() {
       {"IdentityN", "output", ImportIdentityN},
       {"LinSpace", "output", ImportLinSpace, Takes::kFloats},
       {"MirrorPad", "output", ImportMirrorPad},
+      {"MirrorPadGrad", "output", ImportMirrorPadGrad, Takes::kNumbers},
       {"OnesLike", "y", ImportFillLike<1>},
       {"Pack", "output", ImportPack},
       {"Pad", "output", ImportPad<false>},

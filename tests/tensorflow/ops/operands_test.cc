@@ -162,5 +162,21 @@ TEST(TopK, PicksFromALongAxisInTheOrderOfASort) {
   }
 }
 
+TEST(LookUp, FindsIntegersAndStrings) {
+  Builder builder;
+  Shape many;
+  for (int i = 0; i < 50; ++i) many.emplace_back(100 - 3 * i);
+  const auto found = [&](Value keys, Value queries) {
+    const Value slots = PositionsIn(keys, 0);
+    return KnownValues().DimsOf(LookUp(keys, slots, queries, ScalarLike(slots, -1)));
+  };
+  const auto strings = [&](const std::vector<std::string>& all) {
+    return Constant(builder, Tensor::FromStrings({std::ssize(all)}, all));
+  };
+  EXPECT_EQ(found(DimsValue(builder, many), DimsValue(builder, {100, -47, 95, 94, 101, -50})),
+            Shape({0, 49, -1, 2, -1, -1}));
+  EXPECT_EQ(found(strings({"b", "", "a"}), strings({"a", "c", "b", ""})), Shape({2, -1, 0, 1}));
+}
+
 }  // namespace
 }  // namespace graft::tensorflow
