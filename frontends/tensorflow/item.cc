@@ -75,14 +75,14 @@ Item CommonLayout(const Item& a, const Item& b) {
   const bool has_both_parts = !a.parts.empty() && !b.parts.empty();
   const bool has_both_children = !a.children.empty() && !b.children.empty();
   if (a.kind != b.kind || a.dtype != b.dtype ||
-      (has_both_parts && !std::ranges::equal(a.parts, b.parts, alike)) ||
+      (has_both_parts && !alike(a.parts.front(), b.parts.front())) ||
       (a.parts.empty() && b.parts.empty() && a.reserved != b.reserved) ||
       (has_both_children && a.children.size() != b.children.size())) {
     return Item::Unusable(
         Invalid("a value must keep its type and rank in every branch and iteration, but is ",
                 a.Describe(), " and ", b.Describe()));
   }
-  Item common = a.parts.empty() ? b : a;
+  Item common = a.parts.size() < b.parts.size() ? b : a;
   if (common.children.empty()) common.children = b.children;
   for (size_t i = 0; has_both_children && i < a.children.size(); ++i) {
     common.children[i] = CommonLayout(a.children[i], b.children[i]);
@@ -103,6 +103,7 @@ Item Completed(Builder& builder, Item item, const Item& layout, const Symbols& l
     item.parts.clear();
     item.children.clear();
   }
+  if (is_list && !item.parts.empty() && layout.parts.size() > 1) return Ragged(std::move(item));
   for (size_t i = item.parts.size(); i < layout.parts.size(); ++i) {
     TensorType type = layout.parts[i].type();
     for (Dim& dim : type.shape) {
@@ -116,6 +117,14 @@ Item Completed(Builder& builder, Item item, const Item& layout, const Symbols& l
     item.children[i] = Completed(builder, std::move(item.children[i]), layout.children[i], local);
   }
   return item;
+}
+
+Item Ragged(Item list) {
+  if (list.parts.size() > 1) return list;
+  const Value elements = list.parts.front();
+  list.parts.push_back(
+      BroadcastTo(DimValue(elements.builder(), elements.dim(1)), {elements.dim(0)}));
+  return list;
 }
 
 Value Zeros(Builder& builder, const TensorType& type) {

@@ -24,7 +24,9 @@ struct Item {
     kNothing,  // Not there, as in a variable that has no value yet.
     kDead,     // On the side of a Switch that is not taken.
     kTensor,
-    kList,      // Its part is the elements, stacked. It has none until their shape is known.
+    // Its first part is the elements, stacked. It has none until their shape is known. If their
+    // first axes may differ they are padded, and a second part has the true sizes as i64.
+    kList,
     kOptional,  // Its part says whether it has a value, which is its children if they are known.
     kDataset,
     kIterator,   // The contents of an iterator's resource. Its parts are the position.
@@ -52,6 +54,7 @@ struct Item {
   DType dtype = DType::kF32;
   Dim reserved;  // Its length while it has no part.
   bool grows = false;
+  bool may_be_ragged = false;
   // Of a handle.
   int resource = 0;
   // Of a dataset or an iterator.
@@ -76,6 +79,9 @@ Item CommonLayout(const Item& a, const Item& b);
 bool SameLayout(const Item& a, const Item& b);
 // Fills in zeros for the leaves that only `layout` has. Sizes that use `local` symbols become 0.
 Item Completed(Builder& builder, Item item, const Item& layout, const Symbols& local);
+
+// Gives a list with elements its second part.
+Item Ragged(Item list);
 
 Value Zeros(Builder& builder, const TensorType& type);
 

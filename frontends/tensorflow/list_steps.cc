@@ -1,10 +1,11 @@
 // Tensor lists, and the tensor arrays of TensorFlow 1. A list is one tensor, with its
-// elements along the first axis, so they all have one shape. Those never set are zeros.
+// elements along the first axis. Those never set are zeros.
 #include <algorithm>
 #include <optional>
 #include <utility>
 
 #include "compiler/composites/layers/basics.h"
+#include "compiler/composites/layers/selection.h"
 #include "frontends/tensorflow/step.h"
 
 namespace graft::tensorflow {
@@ -42,13 +43,27 @@ Item Reserved(Step& step, DType dtype, const Dim& length, const std::optional<Sh
   Item list = Item::Of(Kind::kList);
   list.dtype = dtype;
   list.reserved = length;
+  list.may_be_ragged = !shape;
   return shape ? WithElements(list, Zeros(step.builder(), {dtype, Joined({length}, *shape)}))
                : list;
 }
 
+bool IsRagged(const Item& list) { return list.parts.size() > 1; }
+
+// The elements of a list that has some, for an op that needs them to have one shape.
+Value Stacked(const Item& list) {
+  const Value elements = list.parts.front();
+  if (IsRagged(list)) {
+    const Value sizes = list.parts.back();
+    Assert(Equal(sizes, 0) | Equal(sizes, DimLike(sizes, elements.dim(1))),
+           "the elements of the tensor list differ in shape");
+  }
+  return elements;
+}
+
 // For reading. `shape_input` is the position of an `element_shape`, if the op has one.
 Value ElementsOf(Step& step, const Item& list, std::optional<int> shape_input) {
-  if (!list.parts.empty()) return list.parts.front();
+  if (!list.parts.empty()) return Stacked(list);
   std::optional<Shape> shape;
   if (shape_input) {
     const Value given = step.TensorAt(*shape_input);
@@ -67,7 +82,7 @@ Value Holding(Step& step, const Item& list, DType dtype, const Shape& shape) {
                              TensorType{dtype, shape}.ToString() + "; all must have one shape";
   if (dtype != list.dtype) return step.Fail(misfit);
   if (list.parts.empty() || type.shape.front() == 0) return Zeros(builder, type);
-  Value elements = list.parts.front();
+  Value elements = Stacked(list);
   if (elements.rank() != type.rank()) return step.Fail(misfit);
   for (int axis = 1; axis < type.rank(); ++axis) {
     const Dim old = elements.dim(axis), size = type.shape[axis];
@@ -86,8 +101,8 @@ Value Holding(Step& step, const Item& list, DType dtype, const Shape& shape) {
 
 Item Resized(Item list, const Dim& length) {
   list.reserved = length;
-  if (list.parts.empty()) return list;
-  return WithElements(list, PadOrCrop(list.parts[0], WithDim(list.parts[0].shape(), 0, length)));
+  for (Value& part : list.parts) part = PadOrCrop(part, WithDim(part.shape(), 0, length));
+  return list;
 }
 
 // Makes the list long enough for these indices.
@@ -106,8 +121,34 @@ Value Taken(Value elements, Value indices) {
                {elements.dtype(), Joined(indices.shape(), SubShape(elements.shape(), 1))});
 }
 
+Value Read(Step& step, const Item& list, Value indices, std::optional<int> shape_input) {
+  if (!IsRagged(list) || indices.rank() > 0)
+    return Taken(ElementsOf(step, list, shape_input), indices);
+  const Value padded = Taken(list.parts.front(), indices);
+  return SliceAxis(padded, 0, 0, BindDim(Taken(list.parts.back(), indices), "rows", padded.dim(0)));
+}
+
+// Sets an element whose first axis may differ from those of the others.
+Item WrittenRagged(Step& step, Item list, Value index, Value element) {
+  list = Ragged(std::move(list));
+  const Value old = list.parts.front(), sizes = list.parts.back();
+  const Shape shape = WithDim(element.shape(), 0, Max(old.dim(1), element.dim(0)));
+  const Item wider = WithElements(list, PadOrCrop(old, WithDim(old.shape(), 1, shape.front())));
+  const Value elements = Holding(step, wider, element.dtype(), shape);
+  AssertInRange(index, elements.dim(0), kTheList);
+  list.parts = {
+      UpdateAt(elements, index, Reshape(PadOrCrop(element, shape), SubShape(elements.shape(), 1))),
+      UpdateAt(sizes, index, DimLike(sizes, element.dim(0)))};
+  return list;
+}
+
 Item Written(Step& step, Item list, Value indices, Value values, bool grows) {
   if (grows) list = Grown(step, list, indices);
+  if (list.may_be_ragged && !list.parts.empty() && list.list_length() != 0 && indices.rank() == 0 &&
+      values.rank() > 0 && list.parts.front().rank() == values.rank() + 1 &&
+      (IsRagged(list) || list.parts.front().dim(1) != values.dim(0))) {
+    return WrittenRagged(step, std::move(list), indices, values);
+  }
   const Value elements =
       Holding(step, list, values.dtype(), SubShape(values.shape(), indices.rank()));
   AssertInRange(indices, elements.dim(0), kTheList);
@@ -132,9 +173,7 @@ Items FromTensor(Step& step) { return {ListOf(step.TensorAt(0))}; }
 Items Length(Step& step) { return {LengthOf(step, ListAt(step, 0))}; }
 Items StackAll(Step& step) { return {ElementsOf(step, ListAt(step, 0), 1)}; }
 Items Resize(Step& step) { return {Resized(ListAt(step, 0), step.Size(step.IndexAt(1)))}; }
-Items GetItems(Step& step) {
-  return {Taken(ElementsOf(step, ListAt(step, 0), 2), step.TensorAt(1))};
-}
+Items GetItems(Step& step) { return {Read(step, ListAt(step, 0), step.TensorAt(1), 2)}; }
 
 Items SetItem(Step& step) {
   return {Written(step, ListAt(step, 0), step.IndexAt(1), step.TensorAt(2),
@@ -169,11 +208,17 @@ Items PopBack(Step& step) {
 Items ElementShape(Step& step) {
   const Item list = ListAt(step, 0);
   const DType dtype = step.Type("shape_type");
-  if (list.parts.empty()) return {IntegerScalar(step.builder(), dtype, -1)};
+  if (list.parts.size() != 1) return {IntegerScalar(step.builder(), dtype, -1)};
   return {Convert(DimsValue(step.builder(), SubShape(list.parts[0].shape(), 1)), dtype)};
 }
 
 Items Concatenated(Step& step, const Item& list) {
+  if (IsRagged(list)) {
+    const Value padded = list.parts.front(), sizes = list.parts.back();
+    const Value rows = Positions(step.builder(), padded.dim(1), DType::kI64);
+    const Value kept = TruePositions(Flatten(Less(rows, ExpandDims(sizes, {1}))));
+    return {Take(MergeAxes(padded, 0, 2), 0, kept), sizes};
+  }
   const Value elements = ElementsOf(step, list, std::nullopt);
   if (!HasRankAtLeast(elements, 2, "the stacked list")) return {};
   return {MergeAxes(elements, 0, 2),
@@ -196,8 +241,9 @@ Item Zeroed(Step& step, Item item) {
   if (!item.is(Kind::kOptional) && !item.is(Kind::kList))
     step.importer().Expect(item, Kind::kTensor);
   for (Item& child : item.children) child = Zeroed(step, std::move(child));
-  if (item.is(Kind::kOptional)) return item;
-  for (Value& part : item.parts) part = Zeros(step.builder(), part.type());
+  if (!item.is(Kind::kOptional) && !item.parts.empty()) {
+    item.parts.front() = Zeros(step.builder(), item.parts.front().type());
+  }
   return item;
 }
 
@@ -208,7 +254,7 @@ Items AddLists(Step& step) {
   for (int i = 1; i < step.count(); ++i) {
     const Item list = ListAt(step, i);
     if (list.parts.empty()) continue;
-    sum = sum.parts.empty() ? list : WithElements(sum, sum.parts[0] + list.parts[0]);
+    sum = sum.parts.empty() ? list : WithElements(sum, Stacked(sum) + Stacked(list));
   }
   return {sum};
 }
@@ -230,7 +276,7 @@ Items WriteArray(Step& step) {
 }
 
 Items ReadArray(Step& step) {
-  return {Taken(ElementsOf(step, ListAt(step, 2), std::nullopt), step.TensorAt(1))};
+  return {Read(step, ListAt(step, 2), step.TensorAt(1), std::nullopt)};
 }
 
 Items ArraySize(Step& step) { return {LengthOf(step, ListAt(step, 1))}; }

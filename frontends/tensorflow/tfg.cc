@@ -85,9 +85,9 @@ Attributes Converted(const mlir::Dictionary& dictionary, int64_t& budget, int de
 }
 
 std::string TextOf(const mlir::Dictionary& dictionary, std::string_view key,
-                   std::string otherwise) {
+                   const std::string& otherwise) {
   const mlir::Attribute* found = mlir::Find(dictionary, key);
-  return found == nullptr || found->text.empty() ? std::move(otherwise) : found->text;
+  return found == nullptr || found->text.empty() ? otherwise : found->text;
 }
 
 class BodyParser {

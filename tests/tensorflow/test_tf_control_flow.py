@@ -53,6 +53,14 @@ class Flow(tf.Module):
                 squares = squares.write(squares.size(), [i, i * i])
         return squares.stack(), squares.concat()
 
+    @typed(spec(None, 2), INT)
+    def prefixes(self, rows, n):
+        ragged = tf.TensorArray(tf.float32, size=n + 2, infer_shape=False, element_shape=[None, 2])
+        ragged = ragged.write(0, tf.ones([3, 2])).write(1, rows)
+        for i in tf.range(n):
+            ragged = ragged.write(i + 2, rows[:i])
+        return ragged.concat(), ragged.read(1)
+
     @typed(spec(None), INT)
     def grow(self, x, n):
         for _ in tf.range(n):
@@ -80,6 +88,7 @@ def test_branches_loops_and_lists(tmp_path):
         module.scans(noise(n, 2))
         module.recur(noise(n, 3, 2), noise(3, 2))
         module.collect(n)
+        module.prefixes(noise(4, 2), n)
         module.grow(noise(3), n - 1)
     module.checked([1.0, 2.0, 3.0], 2)
     module.replay()
