@@ -62,7 +62,8 @@ def inputs_of(name: str) -> list[np.ndarray]:
         return minilm_inputs(1, 128)
     if name == "distilgpt2":
         return [np.array([[464]]), normal(6, 2, 1, 12, 128, 64)]
-    return [normal(*{"lstm": (100, 1, 64), "mlp": (1, 48)}.get(name, (1, 3, 224, 224)))]
+    shapes = {"lstm": [100, 1, 64], "mlp": [1, 48]}
+    return [normal(*shapes.get(name, [1, 3, 224, 224]))]
 
 
 def plain(name: str, _cache: Path, against: Sequence[str] = tuple(PEERS)) -> Row:

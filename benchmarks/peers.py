@@ -157,6 +157,16 @@ class OpenVino:
         return {"shipped_mb": megabytes(*self.files)}
 
 
+def fold_shapes(model: Path, folded: Path) -> None:
+    """IREE leaves sizes dynamic where a model computes them, and is much slower for it."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(folded)
+    onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
 class Iree:
     FLAGS = (
         "--iree-hal-target-device=local",
@@ -164,6 +174,7 @@ class Iree:
         "--iree-llvmcpu-target-cpu=host",
         "--iree-opt-level=O3",
         "--iree-opt-data-tiling",
+        "--iree-llvmcpu-stack-allocation-limit=1048576",
     )
 
     def __init__(self, problem: Problem, threads: int, like: Sequence[np.ndarray]) -> None:
@@ -176,7 +187,6 @@ class Iree:
             self.flags += ["--device=local-sync"]
         else:
             self.flags += ["--device=local-task", f"--task_topology_group_count={threads}"]
-            self.flags += ["--task_worker_spin_us=1000"]
         for index, array in enumerate(problem.inputs.values()):
             np.save(folder / f"in{index}.npy", array)
             self.flags.append(f"--input=@{folder}/in{index}.npy")
@@ -192,11 +202,12 @@ class Iree:
         if not notes.exists():
             tools = Path(sys.executable).parent
             with tempfile.TemporaryDirectory() as scratch:
-                text = Path(scratch) / "model.mlir"
+                folded, text = Path(scratch) / "model.onnx", Path(scratch) / "model.mlir"
+                fold_shapes(model, folded)
                 try:
                     steps = [
                         programs.run(
-                            tools / "iree-import-onnx", model, "--opset-version=17", "-o", text
+                            tools / "iree-import-onnx", folded, "--opset-version=17", "-o", text
                         ),
                         programs.run(tools / "iree-compile", text, *cls.FLAGS, "-o", module),
                     ]

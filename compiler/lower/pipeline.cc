@@ -340,26 +340,28 @@ class PipelineBuilder {
     const int rank = static_cast<int>(axes_.size());
     const LoopAxis& rows = axes_[rank - 2];
     const LoopAxis& columns = axes_[rank - 1];
-    const int width = kernel_.tile.columns;
     Contraction product = {.output = sources_.output, .axes = axes_, .tile = kernel_.tile};
 
     product.element_bytes = ByteSize(kernel_.nodes[reduction.elements[0]].dtype);
     product.depth = 1;
     for (const Loop& loop : reduction.loops) product.depth *= Estimate(loop.extent);
+    product.epilogue_instructions = InstructionCount(kernel_, kernel_.outputs);
+    product.group_tiles = TilesInGroup(product, target_);
+    const int width = product.group_columns();
 
     // Whole tiles are computed: past the last column are a panel's zeros, and
     // past the last row that row again.
     Bindings variables = variables_;
-    variables[kernel_.loops[rank - 1].variable] = product.panel * width + product.lane;
+    variables[kernel_.loops[rank - 1].variable] = product.group * width + product.lane;
     if (!Halide::Internal::is_const(rows.extent)) {
       variables[kernel_.loops[rank - 2].variable] = Halide::min(rows.var, rows.extent - 1);
     }
     SeparateRowStarts();
     const std::vector<Var> outer = OuterVars(rank - 1);
-    const Halide::FuncRef sum = product.sums(Joined({product.lane, product.panel}, outer));
+    const Halide::FuncRef sum = product.sums(Joined({product.lane, product.group}, outer));
     Define(sum, Scope(sources_, {}).Values(reduction.initial));
     product.domain = DomainOver(reduction.loops, variables);
-    Accumulate(reduction, product.sums(Joined({product.lane, product.panel}, outer)), variables,
+    Accumulate(reduction, product.sums(Joined({product.lane, product.group}, outer)), variables,
                product.domain, [&](const Expr& weight) {
                  return kernel_.tile.streams_weights ? WithPrefetch(product, variables, weight)
                                                      : weight;
@@ -367,8 +369,6 @@ class PipelineBuilder {
     Publish(reduction, product.sums(Joined(Exprs{columns.var % width, columns.var / width},
                                            Exprs(outer.begin(), outer.end()))));
     DefineStridedOutput(PrefetchesForNextStrip());
-
-    product.epilogue_instructions = InstructionCount(kernel_, kernel_.outputs);
     ScheduleContraction(product, target_);
   }
 

@@ -1,8 +1,8 @@
 #include "schedules/cpu/contraction.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "schedules/cpu/prefetch.h"
 
@@ -20,12 +20,22 @@ constexpr int64_t kBlockBytes = int64_t{200} * 1024;
 
 int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+constexpr double kShortEpilogue = 16;
+// A long epilogue is a chain of dependent instructions, so it runs on up to this many vectors at
+// once. The number is a power of two, or LLVM would take the wide vectors apart.
+constexpr int kMostChains = 4;
+
+int64_t PanelBytes(const Contraction& product) {
+  return product.depth * product.tile.columns * product.element_bytes;
+}
+
+// Always whole groups.
 int PanelsInBlock(const Contraction& product) {
-  const int64_t panel_bytes = product.depth * product.tile.columns * product.element_bytes;
-  const int64_t panels = CeilDivide(product.axes.back().estimate, product.tile.columns);
-  const int64_t most = std::max<int64_t>(kBlockBytes / panel_bytes, 1);
-  if (!as_const_int(product.axes.back().extent)) return static_cast<int>(most);
-  return static_cast<int>(CeilDivide(panels, CeilDivide(panels, most)));
+  const int64_t groups = CeilDivide(product.axes.back().estimate, product.group_columns());
+  int64_t count = std::max<int64_t>(kBlockBytes / (PanelBytes(product) * product.group_tiles), 1);
+  if (as_const_int(product.axes.back().extent))
+    count = CeilDivide(groups, CeilDivide(groups, count));
+  return static_cast<int>(count) * product.group_tiles;
 }
 
 // The strips that pass every block before the next ones start. With two or more chunks, a
@@ -59,19 +69,34 @@ int StepsPerIteration(const Contraction& product) {
 // Keeps the tile in registers for the whole reduction.
 void ScheduleSums(Contraction& product, const Var& row, int lanes) {
   Halide::Func& sums = product.sums;
-  sums.bound(product.lane, 0, product.tile.columns)
-      .bound_extent(product.panel, 1)
+  sums.bound(product.lane, 0, product.group_columns())
+      .bound_extent(product.group, 1)
       .bound_extent(row, product.tile.rows);
   sums.vectorize(product.lane, lanes).unroll(product.lane).unroll(row);
 
+  const Var tile("tile");
   std::vector<VarOrRVar> order = {product.lane, row};
   for (int i = 0; i < product.domain.dimensions(); ++i) order.emplace_back(product.domain[i]);
+  order.emplace_back(tile);
   Halide::Stage update = sums.update();
-  update.reorder(order).vectorize(product.lane, lanes).unroll(product.lane).unroll(row);
+  update.split(product.lane, tile, product.lane, product.tile.columns).reorder(order);
+  update.vectorize(product.lane, lanes).unroll(product.lane).unroll(row);
   update.unroll(product.domain[0], StepsPerIteration(product));
 }
 
 }  // namespace
+
+int TilesInGroup(const Contraction& product, const Target& target) {
+  const std::optional<int64_t> columns = as_const_int(product.axes.back().extent);
+  if (!columns || product.epilogue_instructions <= kShortEpilogue) return 1;
+  for (int chains = kMostChains; chains > 1; chains /= 2) {
+    const int width =
+        std::lcm(product.tile.columns, chains * target.vector_bytes / product.element_bytes);
+    const int tiles = width / product.tile.columns;
+    if (*columns % width == 0 && tiles * PanelBytes(product) <= kBlockBytes) return tiles;
+  }
+  return 1;
+}
 
 Halide::Expr FetchAhead(const Contraction& product, const Halide::Expr& weight,
                         const Halide::ImageParam& weights, const Halide::Expr& matrix_start,
@@ -85,7 +110,9 @@ Halide::Expr FetchAhead(const Contraction& product, const Halide::Expr& weight,
   const int block_size = block_panels * panel_size;
   Halide::Expr strip = rows.var / product.tile.rows;
   Halide::Expr strip_count = (rows.extent - 1) / product.tile.rows + 1;
-  Halide::Expr next_block = product.panel / block_panels + 1;
+  const Halide::Expr panel =
+      product.group * product.group_tiles + product.lane / product.tile.columns;
+  Halide::Expr next_block = panel / block_panels + 1;
   if (int64_t{strips} * product.tile.rows < rows.estimate) {
     const auto blocks = static_cast<int>(
         CeilDivide(product.axes.back().estimate, int64_t{block_panels} * product.tile.columns));
@@ -96,7 +123,7 @@ Halide::Expr FetchAhead(const Contraction& product, const Halide::Expr& weight,
   }
   // Each strip fetches its share of the next block, at an even pace.
   const int pace = static_cast<int>(CeilDivide(product.tile.columns, strips));
-  const Halide::Expr steps = product.panel % block_panels * static_cast<int>(product.depth) + step;
+  const Halide::Expr steps = panel % block_panels * static_cast<int>(product.depth) + step;
   const Halide::Expr share = strip * (block_size / strip_count);
   return MarkPrefetch(weight, {Prefetch::Kind::kOncePerLoop, weights.name(),
                                matrix_start + next_block * block_size + share + steps * pace,
@@ -114,31 +141,26 @@ void ScheduleContraction(Contraction& product, const Target& target) {
     return divides ? TailStrategy::RoundUp : TailStrategy::GuardWithIf;
   };
 
-  // A long epilogue is a chain of dependent instructions, so it runs on a whole
-  // row of the tile at once, which interleaves several chains. LLVM takes apart
-  // vectors whose width is no power of two.
-  constexpr double kShortEpilogue = 16;
+  const int group_columns = product.group_columns();
   const bool is_short = product.epilogue_instructions <= kShortEpilogue;
-  const bool is_wide = !is_short && tile.columns <= 4 * lanes &&
-                       std::has_single_bit(unsigned(tile.columns)) &&
-                       column_tail(tile.columns) == TailStrategy::RoundUp;
-  const int width = is_wide ? tile.columns : lanes;
-  const int vectors = tile.columns / width;
+  const bool is_wide = !is_short && column_tail(group_columns) == TailStrategy::RoundUp;
+  const int width = is_wide ? std::gcd(group_columns, kMostChains * lanes) : lanes;
+  const int vectors = group_columns / width;
 
-  const Var panel("panel");
+  const Var group("group");
   const Var vector("vector");
   const Var lane("lane");
   const Var strip("strip");
   const Var row("row");
   Halide::Func& output = product.output;
   output.split(columns.var, vector, lane, width, column_tail(width))
-      .split(vector, panel, vector, vectors, column_tail(tile.columns))
+      .split(vector, group, vector, vectors, column_tail(group_columns))
       .split(rows.var, strip, row, tile.rows,
              as_const_int(rows.extent) ? TailStrategy::ShiftInwards : TailStrategy::GuardWithIf)
-      .reorder(lane, vector, row, panel, strip)
+      .reorder(lane, vector, row, group, strip)
       .vectorize(lane);
   // With all of it unrolled, the sums go from registers straight into the epilogue.
-  if (is_short || vectors <= 4) output.unroll(vector);
+  if (is_short || group_columns <= kMostChains * lanes) output.unroll(vector);
   if (is_short && column_tail(lanes) == TailStrategy::RoundUp) output.unroll(row);
 
   const int block_panels = PanelsInBlock(product);
@@ -147,9 +169,9 @@ void ScheduleContraction(Contraction& product, const Target& target) {
   const double tile_cycles = std::max(tile.rows * tile.columns / (2.0 * lanes), 5.0) *
                              (static_cast<double>(product.depth) + product.epilogue_instructions);
   const Var block("block");
-  output.split(panel, block, panel, block_panels, TailStrategy::GuardWithIf)
-      .reorder(panel, strip, block);
-  product.sums.compute_at(output, panel);
+  output.split(group, block, group, block_panels / product.group_tiles, TailStrategy::GuardWithIf)
+      .reorder(group, strip, block);
+  product.sums.compute_at(output, group);
 
   std::vector<Var> task_loops = {strip, block};
   if (const int chunk_strips = StripsInChunk(product); chunk_strips < strips) {

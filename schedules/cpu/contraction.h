@@ -17,16 +17,23 @@ struct Contraction {
   std::vector<LoopAxis> axes;
   Tile tile;
 
-  // sums(lane, panel, row, batches...), where column = panel * tile.columns + lane.
+  // The tiles in a group, which are summed one after another and then share an epilogue.
+  int group_tiles = 1;
+  int group_columns() const { return group_tiles * tile.columns; }
+
+  // sums(lane, group, row, batches...), where column = group * group_columns() + lane.
   Halide::Func sums{"sums"};
   Halide::Var lane{"lane"};
-  Halide::Var panel{"panel"};
+  Halide::Var group{"group"};
   Halide::RDom domain;
 
   int element_bytes = 4;
   int64_t depth = 1;  // An estimate of the products in each sum.
   double epilogue_instructions = 1;
 };
+
+// The value for `group_tiles`, given the other sizes.
+int TilesInGroup(const Contraction& product, const Target& target);
 
 // Weights come from memory, and waiting for each block would idle the core. This
 // marks the `weight` that is read at `step` of the reduction to fetch a later one.

@@ -19,6 +19,8 @@ const std::vector<Case> kCases = {
     {"ragged_product",
      "(x: f32[37, 129], w: f32[129, 1003], wb: f32[1003]) { return max(add(dot(x, w), wb), 0) }"},
     {"long_epilogue", "(x: f32[n, 96], w: f32[96, 72]) { y = dot(x, w) return mul(y, erf(y)) }"},
+    {"grouped_tiles", R"((x: f32[128, 96], v: f32[31, 96], w: f32[96, 192]) {
+       return (tanh(dot(x, w)), erf(dot(v, w))) })"},
     {"vector_product", "(x: f32[700], w: f32[700, 200]) { return dot(x, w) }"},
     {"matrix_vector",
      "(a: f32[130, 301], x: f32[301], y: f32[130]) { return (dot(a, x), dot(y, a)) }"},
