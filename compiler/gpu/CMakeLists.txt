@@ -6,6 +6,7 @@ graft_library(graft_gpu_kernels
     lower_contraction.cc
     lower_loops.cc
     lower_sequential.cc
+    passes.cc
     runtime_objects.cc
     scalars.cc
   PUBLIC graft_gpu_schedules graft_kernel

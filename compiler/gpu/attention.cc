@@ -37,7 +37,7 @@ Dim FlatPosition(const Loops& loops) {
 }
 
 bool Stage::StoresDenseRows() const {
-  return offset == 0 && StridedAddress(kernel->loops) == FlatPosition(kernel->loops);
+  return offset == 0 && kernel->StridedAddress() == FlatPosition(kernel->loops);
 }
 
 std::optional<Stage> AsStage(const Kernel& kernel, const Dim& rows) {
@@ -184,8 +184,7 @@ class AttentionFuser {
 
   bool Extend(Chain& chain, const KernelStep& call, size_t position, const Dim& rows) const {
     std::optional<Stage> stage = AsStage(fusion_.kernel(call.kernel), rows);
-    if (!stage || Touches(call.outputs, chain.outputs))
-      return false;
+    if (!stage || Touches(call.outputs, chain.outputs)) return false;
     for (int input = 0; input < std::ssize(call.inputs); ++input) {
       const auto found = std::ranges::find(chain.outputs, call.inputs[input]);
       const int source =
@@ -276,8 +275,8 @@ class AttentionFuser {
                                     BitsOf(OutputType(*stages[i].kernel)) / 8) +
                             kBufferAlignment;
       stages[i].is_shared = i + 1 < std::ssize(stages) && stages[i].width.is_constant() &&
-                            bytes <= room && uses_[output] == own_uses && stages[i].StoresDenseRows() &&
-                            plan_.buffers[output].in_workspace();
+                            bytes <= room && uses_[output] == own_uses &&
+                            stages[i].StoresDenseRows() && plan_.buffers[output].in_workspace();
       if (stages[i].is_shared) {
         room -= bytes;
       } else {

@@ -58,12 +58,6 @@ Dim IterationCount(const Loops& loops) {
   return count;
 }
 
-Dim StridedAddress(const Loops& loops) {
-  Dim address = 0;
-  for (const Loop& loop : loops) address += Dim::Symbol(IndexSymbol(loop.variable)) * loop.stride;
-  return address;
-}
-
 bool Mentions(const Dim& index, int variable) {
   std::set<std::string> symbols;
   index.CollectSymbols(symbols);

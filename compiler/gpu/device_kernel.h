@@ -67,8 +67,6 @@ using Loops = std::vector<Loop>;
 
 Loops LoopRange(const Loops& loops, size_t start, size_t end);
 Dim IterationCount(const Loops& loops);
-// Where a kernel that is not sequential stores.
-Dim StridedAddress(const Loops& loops);
 bool Mentions(const Dim& index, int variable);
 // The nodes that `roots` need, not counting those inside reductions.
 std::vector<const Node*> NodesBehind(const Kernel& kernel, const std::vector<NodeId>& roots);

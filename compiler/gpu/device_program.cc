@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <deque>
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -12,10 +11,10 @@
 #include "compiler/codegen/prepare.h"
 #include "compiler/gpu/attention.h"
 #include "compiler/gpu/lower.h"
-#include "compiler/ir/ops.h"
-#include "compiler/ir/rewriter.h"
+#include "compiler/gpu/passes.h"
 #include "compiler/kernel/kernel_builder.h"
 #include "compiler/passes/lower_exports.h"
+#include "compiler/plan/hoist_products.h"
 #include "compiler/plan/legalize.h"
 #include "compiler/plan/weights.h"
 #include "compiler/plan/workspace.h"
@@ -23,71 +22,6 @@
 
 namespace graft::gpu {
 namespace {
-
-// Cuts each long scan into runs, scans those side by side, and then adds to each what came before.
-class ScanSplitter : public Rewriter {
-  Values Rewrite(const Op& op, const Values& operands) override {
-    const auto* scan = op.As<ScanOp>();
-    const std::optional<ScalarFn> combiner =
-        scan != nullptr ? SimpleCombiner(op.regions[0]) : std::nullopt;
-    // A product of one run can overflow where the running product does not.
-    if (!combiner || IsNarrowFloat(op.result().dtype()) ||
-        (combiner == ScalarFn::kMul && IsFloat(op.result().dtype()))) {
-      return Copy(op, operands);
-    }
-    return {Split(*combiner, operands[0], scan->axis)};
-  }
-
-  Value Split(ScalarFn combiner, Value x, int axis) {
-    constexpr int64_t kLongScan = 1024;
-    constexpr int64_t kManyLines = 4096;
-    constexpr int64_t kRun = 64;
-    const Dim length = x.dim(axis);
-    if (!length.is_constant() || length.constant() < kLongScan ||
-        Estimate(ElementCount(x.shape())) / length.constant() >= kManyLines) {
-      return Scan(combiner, x, axis);
-    }
-    const Dim runs = CeilDiv(length, kRun);
-    const Value identity = IdentityOf(builder(), combiner, x.dtype());
-    const Value padded = PadAxis(x, identity, axis, 0, runs * kRun - length);
-    Shape shape = x.shape();
-    shape[axis] = kRun;
-    shape.insert(shape.begin() + axis, runs);
-    const Value within = Scan(combiner, Reshape(padded, shape), axis + 1);
-    const Value totals = SliceAxis(SliceAxis(within, axis + 1, kRun - 1, 1), axis, 0, runs - 1);
-    const Value before = PadAxis(Split(combiner, totals, axis), identity, axis, 1, 0);
-    return SliceAxis(Reshape(Binary(combiner, before, within), padded.shape()), axis, 0, length);
-  }
-};
-
-// Attention is fused where its weights are a left operand, and JAX makes them the right one.
-class WeightsToTheLeft : public Rewriter {
-  Values Rewrite(const Op& op, const Values& operands) override {
-    constexpr int kReach = 6;
-    const auto* dot = op.As<DotOp>();
-    if (dot == nullptr || !IsNearExp(operands[1], kReach) || IsNearExp(operands[0], kReach)) {
-      return Copy(op, operands);
-    }
-    const DotOp swapped = {dot->rhs_batch, dot->lhs_batch, dot->rhs_contracting,
-                           dot->lhs_contracting, dot->result};
-    Axes order = AllAxes(op.result().rank());
-    std::rotate(order.begin() + std::ssize(dot->lhs_batch),
-                order.begin() + (operands[1].rank() - std::ssize(dot->rhs_contracting)),
-                order.end());
-    return {Transpose(builder().CreateOne(swapped, {operands[1], operands[0]}), order)};
-  }
-
-  // Whether it is exponentials that have been scaled or rearranged.
-  static bool IsNearExp(Value value, int reach) {
-    const Op* op = value.op();
-    if (op == nullptr || op->operands.empty() || reach == 0) return false;
-    const auto* elementwise = op->As<ElementwiseOp>();
-    if (elementwise != nullptr && elementwise->fn == ScalarFn::kExp) return true;
-    const bool scales = elementwise != nullptr &&
-                        (elementwise->fn == ScalarFn::kDiv || elementwise->fn == ScalarFn::kMul);
-    return (scales || IsView(*op) || op->Is<ConvertOp>()) && IsNearExp(op->operands[0], reach - 1);
-  }
-};
 
 bool DeservesTiles(const Op& product) {
   constexpr int64_t kLeastSide = 4;
@@ -233,10 +167,13 @@ std::set<int64_t> NumericLeaves(const Values& leaves) {
 }  // namespace
 
 absl::StatusOr<DeviceProgram> PrepareForGpu(const Module& module, const Target& target) {
-  const std::vector<Pass> passes = {
-      {"split-scans", [](const Function& function) { return ScanSplitter().Run(function); }},
-      {"legalize", Legalize},
+  std::vector<Pass> passes = {
+      {"put-attention-weights-left", PutAttentionWeightsLeft},
+      {"optimize", OptimizeFunction},
+      {"hoist-products", HoistProducts},
   };
+  passes = Joined(passes, PrecisionPasses(target));
+  passes = Joined(passes, {{"split-scans", SplitScans}, {"legalize", Legalize}});
   GRAFT_ASSIGN_OR_RETURN(Module inlined, LowerExports(module));
   DeviceProgram device;
   std::vector<PackedFunction> marked;
@@ -244,8 +181,6 @@ absl::StatusOr<DeviceProgram> PrepareForGpu(const Module& module, const Target& 
     const Function& original = *module.Find(function.name);
     device.movable_leaves.push_back(
         {NumericLeaves(original.ArgumentLeaves()), NumericLeaves(original.ResultLeaves())});
-    GRAFT_ASSIGN_OR_RETURN(function, WeightsToTheLeft().Run(function));
-    GRAFT_ASSIGN_OR_RETURN(function, OptimizeFunction(function));
     GRAFT_ASSIGN_OR_RETURN(function, RunPasses(std::move(function), passes));
     marked.push_back(MarkProducts(std::move(function)));
   }

@@ -41,7 +41,7 @@ void LowerSecondPass(const Kernel& kernel, const Dim& splits, DeviceForm& form) 
       sum.Set(sum.Get() + part);
     });
     const NodeScope scope = NodeScope(writer, kernel, places).With(kernel.loops, position);
-    scope.WithReduced(0, {sum.Get()}).StoreOutputs(StridedAddress(kernel.loops));
+    scope.WithReduced(0, {sum.Get()}).StoreOutputs(kernel.StridedAddress());
   });
   writer.Finish(Min(splits - 1, 1) * CeilDiv(count, threads), form);
 }
@@ -77,7 +77,7 @@ TiledProduct DescribeProduct(const NodeScope& scope, ProductTile tile, Register 
           Mod(depth, kDepthStep) == 0,
           [scope, loops](Register row, Register column, Register sum) {
             const NodeScope inner = scope.With(loops.rows, row).With(loops.columns, column);
-            inner.WithReduced(0, {sum}).StoreOutputs(StridedAddress(scope.kernel().loops));
+            inner.WithReduced(0, {sum}).StoreOutputs(scope.kernel().StridedAddress());
           }};
 }
 

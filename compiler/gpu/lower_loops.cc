@@ -127,7 +127,7 @@ int NextDepth(const Kernel& kernel, int least) {
 void FinishAlone(const NodeScope& outer, int depth) {
   const Loops& loops = outer.kernel().loops;
   const NodeScope scope = ReduceAt(outer, depth, {});
-  if (depth == std::ssize(loops)) return scope.StoreOutputs(StridedAddress(loops));
+  if (depth == std::ssize(loops)) return scope.StoreOutputs(scope.kernel().StridedAddress());
   ForEachIteration(scope, {loops[depth]},
                    [&](const NodeScope& inner) { FinishAlone(inner, depth + 1); });
 }
@@ -202,7 +202,7 @@ DeviceForm LowerSplitReduction(const Kernel& kernel, const Teams& teams, const D
                                         });
       code.If(stores, [&] {
         scope.WithReduced(0, WithInitial(scope, reduction, total))
-            .StoreOutputs(StridedAddress(kernel.loops));
+            .StoreOutputs(kernel.StridedAddress());
       });
     }
     writer.Finish(is_first ? blocks * splits : blocks, form);
@@ -257,7 +257,7 @@ DeviceForm LowerTransposition(const Kernel& kernel, size_t transposed) {
     return scope.Encoded(scope.With(rows, row).With(columns, column).Values(kernel.outputs));
   };
   square.store = [&](Register row, Register column, const Registers& values) {
-    scope.With(rows, row).With(columns, column).Store(StridedAddress(kernel.loops), values);
+    scope.With(rows, row).With(columns, column).Store(kernel.StridedAddress(), values);
   };
   EmitTransposition(writer.code(), square);
   DeviceForm form;
@@ -276,7 +276,7 @@ void EmitRow(const NodeScope& outer, const Teams& teams, int depth, Register row
       ReduceAt(outer.With(LoopRange(kernel.loops, 0, depth), row), depth, teams);
   if (depth == std::ssize(kernel.loops)) {
     return code.If(is_wanted & IsEqual(teams.Member(code), code.Index(0)),
-                   [&] { scope.StoreOutputs(StridedAddress(kernel.loops)); });
+                   [&] { scope.StoreOutputs(kernel.StridedAddress()); });
   }
   const int next = NextDepth(kernel, depth + 1);
   const Loops shared = LoopRange(kernel.loops, depth, next);

@@ -176,3 +176,10 @@ def test_driver_declarations_match_cuda_h(tmp_path):
     """)
     headers = Path(shutil.which("nvcc")).resolve().parent.parent / "include"
     run("cc", "-Werror", "-fsyntax-only", f"-I{ROOT}", f"-I{headers}", tmp_path / "check.c")
+
+
+def test_bf16_precision_rounds_operands(tmp_path):
+    model = write_model(tmp_path, "function f(x: f32[32, 32]) { return dot(x, x) }")
+    command = [GRAFT, "run", model, "--target", SIMULATED.target, "--precision", "bf16"]
+    done = run(*command, json.dumps([[[1.001] * 32] * 32]), env=SIMULATED.environment())
+    assert json.loads(done.stdout) == [[32] * 32] * 32
