@@ -148,12 +148,6 @@ Items SingleElement(Step& step) {
 
 // Iterators.
 
-Items NewHandle(Step& step) {
-  Item handle = Item::Of(Kind::kResource);
-  handle.resource = step.importer().NewResource();
-  return {handle, handle};  // Some versions also give a deleter.
-}
-
 void Start(Importer& importer, const Item& handle, const Item& dataset) {
   Pipeline pipeline = Settled(importer, PipelineOf(importer, dataset));
   const auto iterator = std::make_shared<DatasetIterator>(pipeline.source);

@@ -34,6 +34,8 @@ std::string Item::Describe() const {
       return "a dataset";
     case Kind::kIterator:
       return "an iterator";
+    case Kind::kTable:
+      return "a lookup table";
     case Kind::kResource:
     case Kind::kReference:
       return "a resource";

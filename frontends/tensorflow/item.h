@@ -30,6 +30,7 @@ struct Item {
     kOptional,  // Its part says whether it has a value, which is its children if they are known.
     kDataset,
     kIterator,   // The contents of an iterator's resource. Its parts are the position.
+    kTable,      // The contents of a lookup table. Its parts are the keys and the values.
     kResource,   // A handle.
     kReference,  // A handle that reads as its variable's value.
     kUnusable,   // An error for whatever uses it, and harmless otherwise.

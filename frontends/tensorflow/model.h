@@ -64,6 +64,8 @@ struct Entry {
   std::string name;
   Signature signature;
   Dataflow body;
+  // For some argument leaves, the path to name their open dimensions after, instead of their own.
+  std::map<size_t, std::string> dimension_stems;
 };
 
 struct Model {

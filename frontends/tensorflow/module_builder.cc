@@ -19,7 +19,8 @@ class ArgumentTyper {
  public:
   explicit ArgumentTyper(const ShapeOverrides& overrides) : overrides_(overrides) {}
 
-  absl::StatusOr<TensorType> TypeOf(const GraphNode& argument, const std::string& path) {
+  absl::StatusOr<TensorType> TypeOf(const GraphNode& argument, const std::string& path,
+                                    const std::string& stem) {
     paths_.insert(path);
     const auto* element = FindAttribute<TypeAttribute>(argument.attributes, "dtype");
     if (element == nullptr) return Invalid("its type is not known");
@@ -36,7 +37,7 @@ class ArgumentTyper {
         type.shape.emplace_back(size);
         continue;
       }
-      const std::string symbol = *symbols_.insert(absl::StrCat(path, "_dim", type.rank())).first;
+      const std::string symbol = *symbols_.insert(absl::StrCat(stem, "_dim", type.rank())).first;
       const auto fixed = overrides_.dims.find(symbol);
       type.shape.push_back(fixed == overrides_.dims.end() ? Dim::Symbol(symbol) : fixed->second);
     }
@@ -79,8 +80,12 @@ struct TypedEntry {
 absl::StatusOr<TypedEntry> Typed(Entry entry, Library& library, ArgumentTyper& typer) {
   GRAFT_ASSIGN_OR_RETURN(entry.body, Prepare(std::move(entry.body), library));
   std::vector<TensorType> types;
+  std::set<std::string> stems;
   for (const std::string& path : entry.signature.ArgumentPaths()) {
-    const auto type = typer.TypeOf(entry.body.nodes[entry.body.arguments[types.size()]], path);
+    std::string stem = entry.dimension_stems.emplace(types.size(), path).first->second;
+    while (!stems.insert(stem).second) stem += "_";
+    const auto type =
+        typer.TypeOf(entry.body.nodes[entry.body.arguments[types.size()]], path, stem);
     GRAFT_RETURN_IF_ERROR(Within("argument " + Quoted(path), type.status()));
     types.push_back(*type);
   }

@@ -150,6 +150,8 @@ class ObjectReader {
       if (!is_named && !(wanted.empty() && function.is_default)) continue;
       absl::StatusOr<Entry> entry = ReadEntry(function);
       if (entry.ok()) {
+        if (function.is_signature) ShareDimensions(function.trace, *entry);
+        argument_paths_[function.trace] = entry->signature.ArgumentPaths();
         model_.entries.push_back(*std::move(entry));
         continue;
       }
@@ -169,6 +171,7 @@ class ObjectReader {
     std::string trace;  // Empty if it has none.
     const proto::Object::Inspection* inspection;
     bool is_default;
+    bool is_signature = false;
   };
 
   const proto::Object& ObjectAt(int id) const {
@@ -271,10 +274,12 @@ class ObjectReader {
         }
       }
     }
+    const size_t attribute_count = exports_.size();
     for (const proto::Child& child : signatures->children()) {
       if (export_names_.contains(child.local_name())) continue;
       AddExports(child.local_name(), ObjectAt(child.node_id()), true);
     }
+    for (size_t i = attribute_count; i < exports_.size(); ++i) exports_[i].is_signature = true;
   }
 
   // Keras keeps what it tracks for saving under these names.
@@ -302,6 +307,15 @@ class ObjectReader {
     return GraphNode{.name = name, .op = "VarHandleOp", .attributes = {{"shared_name", {name}}}};
   }
 
+  // The trace of one of a resource's own functions, or null.
+  const std::string* MethodOf(int id, std::string_view name) const {
+    for (const proto::Child& child : ObjectAt(id).children()) {
+      const auto& traces = ObjectAt(child.node_id()).function().concrete_functions();
+      if (child.local_name() == name && !traces.empty()) return &traces[0];
+    }
+    return nullptr;
+  }
+
   // The node that gives what a function captured.
   absl::StatusOr<GraphNode> CaptureNode(int id) {
     const proto::Object& object = ObjectAt(id);
@@ -311,13 +325,49 @@ class ObjectReader {
       const GraphNode& node = graph_.nodes[source.node];
       return GraphNode{.name = node.name, .op = node.op, .attributes = node.attributes};
     }
-    for (const proto::Child& child : object.children()) {
-      const auto& traces = ObjectAt(child.node_id()).function().concrete_functions();
-      if (child.local_name() == "_create_resource" && !traces.empty()) {
-        return CallOf(child.local_name(), traces[0]);
-      }
+    if (const std::string* create = MethodOf(id, "_create_resource")) {
+      return CallOf("resource", *create);
     }
     return Invalid("it captures an asset or another object that is not a tensor or a variable");
+  }
+
+  // Passes a trace's captures to `call`, which waits for those that have to be initialized.
+  absl::Status AddCaptures(const proto::Trace& trace, Dataflow& body, GraphNode& call) {
+    std::map<int, int> nodes;
+    const auto pass = [&](int id, GraphNode& to) -> absl::Status {
+      if (!nodes.contains(id)) {
+        GRAFT_ASSIGN_OR_RETURN(GraphNode capture, CaptureNode(id));
+        nodes[id] = body.Add(std::move(capture));
+      }
+      to.inputs.push_back({nodes[id]});
+      return absl::OkStatus();
+    };
+    for (int id : trace.bound_inputs()) {
+      GRAFT_RETURN_IF_ERROR(pass(id, call));
+      const std::string* initialize = MethodOf(id, "_initialize");
+      if (initialize == nullptr || !traces_.contains(*initialize)) continue;
+      GraphNode first = CallOf("initializer", *initialize);
+      for (int needed : traces_[*initialize]->bound_inputs())
+        GRAFT_RETURN_IF_ERROR(pass(needed, first));
+      call.controls.push_back(body.Add(std::move(first)));
+    }
+    return absl::OkStatus();
+  }
+
+  // A signature usually just calls another function. With the same names for their
+  // dimensions, the two share their kernels, and one --dim fixes both.
+  void ShareDimensions(const std::string& trace, Entry& entry) const {
+    const Dataflow& body = model_.library.at(trace).body;
+    for (const GraphNode& node : body.nodes) {
+      const auto* callee = FindAttribute<FunctionAttribute>(node.attributes, "f");
+      if (callee == nullptr || !argument_paths_.contains(callee->name)) continue;
+      const std::vector<std::string>& paths = argument_paths_.at(callee->name);
+      for (size_t i = 0; i < std::min(paths.size(), node.inputs.size()); ++i) {
+        // A function's first nodes are its arguments.
+        entry.dimension_stems[node.inputs[i].node] = paths[i];
+      }
+      return;
+    }
   }
 
   absl::StatusOr<Entry> ReadEntry(const Export& function) {
@@ -348,10 +398,7 @@ class ObjectReader {
       Declare(body.nodes.back(), spec->dtype(), spec->shape());
       call.inputs.push_back({body.arguments.back()});
     }
-    for (int id : trace.bound_inputs()) {
-      GRAFT_ASSIGN_OR_RETURN(GraphNode capture, CaptureNode(id));
-      call.inputs.push_back({body.Add(std::move(capture))});
-    }
+    GRAFT_RETURN_IF_ERROR(AddCaptures(trace, body, call));
     body.effects = {body.Add(std::move(call))};
     for (int i = 0; i < results.size(); ++i) body.results.push_back({body.effects.front(), i});
     return entry;
@@ -366,6 +413,7 @@ class ObjectReader {
   std::map<int, std::string> keys_;  // Of the checkpoint, by object.
   std::vector<Export> exports_;
   std::set<std::string> export_names_;
+  std::map<std::string, std::vector<std::string>> argument_paths_;  // Of entries, by trace.
 };
 
 // Models in the manner of TensorFlow 1: one graph, and the feeds and fetches of each signature.

@@ -62,6 +62,12 @@ const StepEntry* FindStep(std::string_view name) {
   return found == table.end() ? nullptr : found->second;
 }
 
+Items NewHandle(Step& step) {
+  Item handle = Item::Of(Item::Kind::kResource);
+  handle.resource = step.importer().NewResource();
+  return {handle, handle};  // Some versions also give a deleter.
+}
+
 void AssertInRange(Value indices, const Dim& size, const std::string& what) {
   const Value wide = Convert(indices, DType::kI64);
   Assert(GreaterEqual(wide, 0) & Less(wide, DimValue(indices.builder(), size)),

@@ -60,6 +60,9 @@ std::span<const StepEntry> DatasetSteps();
 inline Items Ignore(Step&) { return {}; }
 inline Items PassFirst(Step& step) { return {step.At(0)}; }
 
+// A handle to a new resource that holds nothing yet.
+Items NewHandle(Step& step);
+
 // Fails the call unless every index is in [0, size).
 void AssertInRange(Value indices, const Dim& size, const std::string& what);
 

@@ -1,7 +1,8 @@
-// Reading and assigning variables.
+// Variables, and lookup tables that never change.
 #include <optional>
 
 #include "compiler/composites/layers/basics.h"
+#include "compiler/composites/layers/selection.h"
 #include "frontends/tensorflow/step.h"
 
 namespace graft::tensorflow {
@@ -107,6 +108,35 @@ Items AdvanceGenerator(Step& step) {
   return {old};
 }
 
+Items FillTable(Step& step) {
+  Item table = Item::Of(Kind::kTable);
+  table.parts = {step.TensorAt(1), step.TensorAt(2)};
+  if (!HasRank(table.parts[0], 1, "the keys") || !HasRank(table.parts[1], 1, "the values"))
+    return {};
+  step.importer().Write(step.At(0), table);
+  return {};
+}
+
+Item TableOf(Step& step) {
+  Item table = step.importer().ContentsOf(step.At(0));
+  if (table.is(Kind::kNothing))
+    step.Fail("nothing fills the table; use a SavedModel of TensorFlow 2");
+  step.importer().Expect(table, Kind::kTable);
+  return table;
+}
+
+Items FindInTable(Step& step) {
+  const Item table = TableOf(step);
+  if (!step.ok()) return {};
+  return {LookUp(table.parts[0], table.parts[1], step.TensorAt(1), step.TensorAt(2))};
+}
+
+Items TableSize(Step& step) {
+  const Item table = TableOf(step);
+  if (!step.ok()) return {};
+  return {DimValue(step.builder(), table.parts[0].dim(0))};
+}
+
 constexpr StepEntry kSteps[] = {
     {"Assign", "output_ref", Assign},
     {"AssignAdd", "output_ref", Accumulate<ScalarFn::kAdd>},
@@ -116,7 +146,12 @@ constexpr StepEntry kSteps[] = {
     {"AssignVariableOp", "", Assign},
     {"DestroyResourceOp", "", Ignore},
     {"DisableCopyOnRead", "", Ignore},
+    {"HashTableV2", "table_handle", NewHandle},
+    {"InitializeTableV2", "", FillTable},
     {"IsVariableInitialized", "is_initialized", IsInitialized},
+    {"LookupTableFindV2", "values", FindInTable},
+    {"LookupTableImportV2", "", FillTable},
+    {"LookupTableSizeV2", "size", TableSize},
     {"ReadVariableOp", "value", Read},
     {"ResourceApplyGradientDescent", "", Descend},
     {"ResourceGather", "output", GatherRows},

@@ -137,6 +137,20 @@ def test_gradients_of_loops_and_branches(tmp_path):
     module.replay()
 
 
+def test_lookup_tables_and_wrapping_signatures(tmp_path):
+    module = tf.Module()
+    pairs = tf.lookup.KeyValueTensorInitializer(["a", "bc", ""], [3.5, 1.0, 2.0])
+    module.table = tf.lookup.StaticHashTable(pairs, -1.0)
+    module.price = typed(spec(None, dtype=tf.string), spec(None))(
+        lambda words, counts: (module.table.lookup(words) * counts, module.table.size())
+    )
+    recording = Recording(module, tmp_path, signatures=module.price)
+    recording.price(["bc", "zz", "", "a"], noise(4))
+    recording.replay()
+    listed = run(GRAFT, "inspect", recording.model, "--dim", "words_dim0=7").stdout
+    assert listed.count("words: string[7]") == listed.count("counts: f32[counts_dim0]") == 2
+
+
 def test_which_functions_are_exported(tmp_path):
     module = tf.Module()
     module.untraced = tf.function(lambda x: x)
