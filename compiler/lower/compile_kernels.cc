@@ -6,7 +6,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -21,6 +20,7 @@
 #include "compiler/codegen/machine_code.h"
 #include "compiler/lower/pipeline.h"
 #include "compiler/support/status_macros.h"
+#include "runtime/src/cpus.h"
 
 namespace graft {
 namespace {
@@ -110,11 +110,6 @@ class Worker {
   int pipe_ = -1;
 };
 
-size_t UsableCpus() {
-  cpu_set_t cpus;
-  return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
-}
-
 }  // namespace
 
 std::string KernelSymbol(int number) { return "graft_kernel_" + std::to_string(number); }
@@ -123,7 +118,7 @@ absl::StatusOr<std::vector<std::string>> CompileKernels(
     const std::vector<Kernel>& kernels, const Target& target,
     const std::function<void(int done, int total)>& progress, const std::string& suffix) {
   const int total = static_cast<int>(kernels.size());
-  const size_t most_workers = UsableCpus();
+  const size_t most_workers = graft_usable_cpus();
   std::vector<std::string> objects(total);
   std::list<Worker> workers;
   for (int started = 0, done = 0; done < total;) {

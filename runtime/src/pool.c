@@ -5,7 +5,6 @@
  * front of its own share, then from the backs of the others. The caller waits for
  * tasks, not for threads, so a worker that is asleep or descheduled costs nothing
  * but its help. */
-#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -14,9 +13,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "graft/core.h"
+#include "runtime/src/cpus.h"
 
 enum { kMostThreads = 1024, kSpinNanoseconds = 1000000, kPausesPerYield = 1024 };
 
@@ -176,38 +175,6 @@ static void parallel_for(graft_pool* interface, graft_task task, void* context, 
   __atomic_store_n(&pool->busy, false, __ATOMIC_RELEASE);
 }
 
-/* Reads up to two numbers from a small file. One that is not there is 0. */
-static void read_numbers(const char* path, long numbers[2]) {
-  char text[64] = {0};
-  const int file = open(path, O_RDONLY | O_CLOEXEC);
-  if (file >= 0) {
-    if (read(file, text, sizeof text - 1) < 0) text[0] = '\0';
-    close(file);
-  }
-  char* rest = text;
-  numbers[0] = strtol(rest, &rest, 10);
-  numbers[1] = strtol(rest, &rest, 10);
-}
-
-/* The affinity mask, held to a container's CPU quota. */
-static int usable_cpus(void) {
-  cpu_set_t mask;
-  long cpus = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask)
-                                                            : sysconf(_SC_NPROCESSORS_ONLN);
-  long limit[2];
-  read_numbers("/sys/fs/cgroup/cpu.max", limit);
-  long quota = limit[0];
-  long period = limit[1];
-  if (quota <= 0) {
-    read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", limit);
-    quota = limit[0];
-    read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", limit);
-    period = limit[0];
-  }
-  if (quota > 0 && period > 0 && quota < cpus * period) cpus = (quota + period - 1) / period;
-  return cpus > 1 ? (int)cpus : 1;
-}
-
 static void stop_workers(thread_pool* pool, int started_end) {
   for (int i = 1; i < started_end; ++i) {
     __atomic_store_n(&pool->shares[i].stop, true, __ATOMIC_RELAXED);
@@ -222,7 +189,7 @@ static void stop_workers(thread_pool* pool, int started_end) {
 
 graft_pool* graft_pool_create(int threads) {
   if (threads < 0) return NULL;
-  if (threads == 0) threads = usable_cpus();
+  if (threads == 0) threads = graft_usable_cpus();
   if (threads > kMostThreads) threads = kMostThreads;
   const size_t size = sizeof(thread_pool) + (size_t)threads * sizeof(share);
   void* memory = NULL;

@@ -101,11 +101,20 @@ std::vector<Tensor> ArgumentsFor(const Function& function, int64_t n, int64_t m)
   return arguments;
 }
 
+// "wide" has the tiles and lanes of AVX-512, in whatever instructions the host has.
+Target TargetNamed(const std::string& name) {
+  if (name != "wide") return OrDie(ParseTarget(name));
+  Target wide = OrDie(ParseTarget("host"));
+  wide.vector_bytes = 64;
+  wide.vector_registers = 32;
+  return wide;
+}
+
 class Schedules : public ::testing::TestWithParam<const char*> {};
 
 TEST_P(Schedules, MatchTheEvaluator) {
   const Module module = AllCases();
-  const CompiledModule compiled = OrDie(CompiledModule::Compile(module, GetParam()));
+  const CompiledModule compiled = OrDie(CompiledModule::Compile(module, TargetNamed(GetParam())));
   graft_pool* pool = graft_pool_create(3);
   for (const Function& function : module.functions) {
     for (const auto& [n, m] : {std::pair(1, 1), {5, 16}, {35, 21}}) {
@@ -126,7 +135,7 @@ TEST_P(Schedules, MatchTheEvaluator) {
   graft_pool_destroy(pool);
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, Schedules, ::testing::Values("host", "x86-64-v2"));
+INSTANTIATE_TEST_SUITE_P(Targets, Schedules, ::testing::Values("host", "x86-64-v2", "wide"));
 
 // Each value is used twice, so a walk of the expression as a tree would never end.
 TEST(LongChains, CompileInReasonableTime) {
