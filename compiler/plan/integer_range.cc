@@ -53,7 +53,10 @@ std::optional<IntegerRange> SmallIntegerRange(Value value) {
 }
 
 Value BehindViews(Value value) {
-  while (value.op() != nullptr && value.op()->Is<ReshapeOp, TransposeOp, BroadcastOp, SliceOp>()) {
+  constexpr int kMostViews = 16;
+  for (int count = 0; count < kMostViews && value.op() != nullptr &&
+                      value.op()->Is<ReshapeOp, TransposeOp, BroadcastOp, SliceOp>();
+       ++count) {
     value = value.op()->operands[0];
   }
   return value;

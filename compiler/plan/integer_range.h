@@ -22,7 +22,7 @@ struct IntegerRange {
 // at most 16 bits: quantized numbers, less their zero points.
 std::optional<IntegerRange> SmallIntegerRange(Value value);
 
-// Skips the ops that only rearrange or repeat elements.
+// Skips ops that only rearrange or repeat elements, up to a number that keeps walks short.
 Value BehindViews(Value value);
 
 }  // namespace graft
