@@ -15,5 +15,6 @@ endfunction()
 
 graft_trace_library(graft_trace)
 
-# Every recorded op passes through these.
-set_source_files_properties(elementwise.cc node.cc recipe.cc values.cc PROPERTIES COMPILE_OPTIONS -O2)
+# Recording an op passes through these.
+set_source_files_properties(arrays.cc elementwise.cc layers.cc node.cc recipe.cc values.cc
+  PROPERTIES COMPILE_OPTIONS -O2)

@@ -7,6 +7,7 @@
 #include "compiler/composites/layers/attention.h"
 #include "compiler/composites/layers/basics.h"
 #include "compiler/composites/layers/normalization.h"
+#include "compiler/composites/layers/recurrent.h"
 #include "compiler/composites/layers/resize.h"
 #include "compiler/composites/layers/windows.h"
 #include "compiler/ir/limits.h"
@@ -111,6 +112,32 @@ SlidingWindow PoolWindow(Value image, const Integers& size, const Window& window
   if (size.is_default()) Refuse("the window needs a size");
   const Extents sizes = ForEachAxis(size, Extents(SpatialRank(image)), 1, "size");
   return ToSliding(window, image, sizes, sizes);
+}
+
+// The operands are x, the four weights, and the states.
+RecurrentLayer ToRecurrent(const Inputs& in, int gates) {
+  const Dim units = in[2].dim(1);
+  const Dim rows = units * gates;
+  std::vector<ir::Shape> shapes = {{in[0].dim(0), in[0].dim(1), in[0].dim(2)},
+                                   {rows, in[0].dim(2)},
+                                   {rows, units},
+                                   {rows},
+                                   {rows}};
+  shapes.resize(in.values.size(), {in[0].dim(1), units});
+  Values wide;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const TensorType expected = {in[0].dtype(), shapes[i]};
+    if (in[i].type() != expected)
+      Refuse(absl::StrCat("operand ", i, " must be ", expected.ToString()));
+    wide.push_back(WideFloat(in[i]));
+  }
+  return {wide[0], wide[1], wide[2], wide[3], wide[4], {wide.begin() + 5, wide.end()}};
+}
+
+Values FromRecurrent(const RecurrentResult& result, ir::DType dtype) {
+  Values values = Joined({result.outputs}, result.state);
+  for (Value& value : values) value = ir::Convert(value, dtype);
+  return values;
 }
 
 }  // namespace
@@ -276,6 +303,28 @@ Tensor Rotate(Operand x, Operand cos, Operand sin, bool neighbours) {
         return ir::Rotate(in[0], in[1], in[2], adjacent);
       },
       neighbours);
+}
+
+std::pair<Tensor, Tensor> Gru(Operand x, const RecurrentWeights& weights, const Tensor& hidden) {
+  const std::vector<Tensor> results = detail::RecordAll(
+      {"gru", {x, weights.input, weights.hidden, weights.input_bias, weights.hidden_bias, hidden}},
+      [](const Inputs& in) {
+        return FromRecurrent(ir::Gru(ToRecurrent(in, 3), ir::Sigmoid, ir::Tanh, true),
+                             in[0].dtype());
+      });
+  return {results[0], results[1]};
+}
+
+std::tuple<Tensor, Tensor, Tensor> Lstm(Operand x, const RecurrentWeights& weights,
+                                        const Tensor& hidden, const Tensor& cell) {
+  const std::vector<Tensor> results = detail::RecordAll(
+      {"lstm",
+       {x, weights.input, weights.hidden, weights.input_bias, weights.hidden_bias, hidden, cell}},
+      [](const Inputs& in) {
+        return FromRecurrent(ir::Lstm(ToRecurrent(in, 4), {ir::Sigmoid, ir::Tanh, ir::Tanh}),
+                             in[0].dtype());
+      });
+  return {results[0], results[1], results[2]};
 }
 
 }  // namespace graft::trace

@@ -183,6 +183,18 @@ TEST(Programs, ALongLoopInASmallTraceIsCompiled) {
   EXPECT_EQ(GetStatistics().compilations, before.compilations + 1);
 }
 
+TEST(Programs, CompiledOnesTakeEmptyTensorsAndReportFailures) {
+  const UsingExecution compiled(Execution::kCompiled);
+  const Tensor empty = Tensor(std::vector<int>()) + 1;
+  const auto pick = [&](int i) { return Concat({empty, Tensor({4, 5})})[Input(i)]; };
+  EXPECT_EQ(pick(1).item<int>(), 5);
+  EXPECT_TRUE(empty.is_materialized());
+  EXPECT_REFUSED(pick(2).item<int>(), "an index is out of range");
+  Iterator<> batches = Range(3).Batch(2).Iterate();
+  EXPECT_EQ(Text(batches.Next()), "i64[2] [0, 1]");
+  EXPECT_EQ(Text(batches.Next()), "i64[1] [2]");
+}
+
 TEST(Programs, AMissingCompilerIsAnErrorThatCanBeMended) {
   const UsingExecution compiled(Execution::kCompiled);
   const Tensor x = Input(5) % 3;

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <complex>
 #include <cstdint>
+#include <functional>
 #include <numbers>
 #include <string>
 #include <vector>
@@ -274,6 +275,37 @@ TEST(Layers, ConvTransposeIsTheAdjointOfConv) {
     EXPECT_NEAR(Sum(y * weights).item<float>(),
                 Sum(x * ConvTranspose(weights, filter, window)).item<float>(), 1e-3);
   }
+}
+
+TEST(Layers, RecurAsTheirEquationsSay) {
+  const Tensor x = RandomNormal(1, {3, 2, 5});
+  const auto random_weights = [](int rows) {
+    return RecurrentWeights{RandomNormal(2, {rows, 5}), RandomNormal(3, {rows, 4}),
+                            RandomNormal(4, {rows}), RandomNormal(5, {rows})};
+  };
+  const auto gates = [](const Tensor& v, const Tensor& matrix, const Tensor& bias) {
+    return Split(MatMul(v, Transpose(matrix)) + bias, static_cast<int>(bias.dim(0).value() / 4), 1);
+  };
+  const Tensor start = RandomNormal(6, {2, 4});
+  const RecurrentWeights gru = random_weights(12);
+  const RecurrentWeights lstm = random_weights(16);
+  Tensor state = start, hidden = start, cell = -start;
+  for (int step = 0; step < 3; ++step) {
+    std::vector<Tensor> a = gates(x[step], gru.input, gru.input_bias);
+    std::vector<Tensor> b = gates(state, gru.hidden, gru.hidden_bias);
+    const Tensor update = Sigmoid(a[0] + b[0]);
+    state = update * state + (1 - update) * Tanh(a[2] + Sigmoid(a[1] + b[1]) * b[2]);
+    a = TreeMap(std::plus(), gates(x[step], lstm.input, lstm.input_bias),
+                gates(hidden, lstm.hidden, lstm.hidden_bias));
+    cell = Sigmoid(a[2]) * cell + Sigmoid(a[0]) * Tanh(a[3]);
+    hidden = Sigmoid(a[1]) * Tanh(cell);
+  }
+  ExpectNear(Gru(x, gru, start).second, state.ToVector<double>());
+  const auto [outputs, last_hidden, last_cell] = Lstm(x, lstm, start, -start);
+  ExpectNear(outputs[-1], hidden.ToVector<double>());
+  ExpectNear(last_hidden, hidden.ToVector<double>());
+  ExpectNear(last_cell, cell.ToVector<double>());
+  EXPECT_REFUSED(Gru(x, lstm, start), "operand 1 must be f32[12, 5]");
 }
 
 TEST(Layers, Attend) {

@@ -4,8 +4,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <tuple>
+#include <utility>
 
-#include "graft/trace/tensor.h"
+#include "graft/trace/tree.h"
 
 namespace graft::trace {
 
@@ -70,5 +72,23 @@ Tensor Attention(Operand query, Operand key, Operand value, const AttentionOptio
 // Rotary position embeddings. `cos` and `sin` broadcast to [..., n], and turn the pairs among
 // the first 2 * n elements of the last axis. A pair is n apart, or else two neighbours.
 Tensor Rotate(Operand x, Operand cos, Operand sin, bool neighbours = false);
+
+// The weights of a recurrent layer with G gates and H hidden units.
+struct RecurrentWeights {
+  Tensor input;        // [G * H, features]
+  Tensor hidden;       // [G * H, H]
+  Tensor input_bias;   // [G * H]
+  Tensor hidden_bias;  // [G * H]
+  GRAFT_FIELDS(input, hidden, input_bias, hidden_bias);
+};
+
+// These take x [steps, batch, features], and states [batch, H]. They give the hidden state after
+// each step, [steps, batch, H], and then the last states. The gates are in ONNX's order.
+
+// Gates: update, reset, candidate. The reset gate scales the hidden product and its bias.
+std::pair<Tensor, Tensor> Gru(Operand x, const RecurrentWeights& weights, const Tensor& hidden);
+// Gates: input, output, forget, candidate.
+std::tuple<Tensor, Tensor, Tensor> Lstm(Operand x, const RecurrentWeights& weights,
+                                        const Tensor& hidden, const Tensor& cell);
 
 }  // namespace graft::trace
