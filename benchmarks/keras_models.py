@@ -56,7 +56,8 @@ def seeded_model(name: str, random: np.random.Generator) -> Any:
 
 def save_layers(model: Any, folder: Path) -> None:
     """What the twin is built from."""
-    layers, weights = [], {}
+    layers = []
+    weights: dict[str, Any] = {}
     for layer in model.layers[1:]:
         sources = layer.input if isinstance(layer.input, list) else [layer.input]
         layers.append(
