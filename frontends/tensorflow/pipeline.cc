@@ -71,7 +71,8 @@ bool MayResizeState(Importer& importer, const Stage& stage) {
 bool IsPlain(Importer& importer, const Stage& stage) {
   Contents touched;
   CollectMutable(importer, stage.captures, touched);
-  return touched.empty() && std::ranges::all_of(stage.state, IsTensor) && !MayResizeState(importer, stage) &&
+  return touched.empty() && std::ranges::all_of(stage.state, IsTensor) &&
+         !MayResizeState(importer, stage) &&
          !DrawsRandomNumbers(importer.program().library, stage.function.name);
 }
 

@@ -94,7 +94,8 @@ TEST(EvaluateNode, CallsGenericFunctions) {
                              "library.mlir");
   ASSERT_TRUE(file.ok()) << file.status();
   const EvaluationOptions options = {.library = &file->library};
-  EXPECT_EQ(Evaluated("Convert", {Filled({}, 3)}, {}, options), Results{Filled({}, 3, DType::kI64)});
+  EXPECT_EQ(Evaluated("Convert", {Filled({}, 3)}, {}, options),
+            Results{Filled({}, 3, DType::kI64)});
   EXPECT_EQ(Evaluated("Convert", {Filled({}, 3)}, {{"U", {TypeAttribute{DType::kF32}}}}, options),
             Results{Filled({}, 3, DType::kF32)});
 }
@@ -106,8 +107,7 @@ TEST(EvaluateNode, EveryOpOfTheImporterSurvivesWrongOperands) {
   for (const auto& family : {ControlSteps(), VariableSteps(), ListSteps(), DatasetSteps()}) {
     for (const StepEntry& entry : family) {
       for (size_t i = 0; i < 4 * kinds.size(); ++i) {
-        const auto results =
-            EvaluateNode(entry.name, attributes, Results(i % 4, kinds[i / 4]));
+        const auto results = EvaluateNode(entry.name, attributes, Results(i % 4, kinds[i / 4]));
         EXPECT_NE(results.status().code(), absl::StatusCode::kInternal) << entry.name;
       }
     }
