@@ -44,7 +44,7 @@ def add_schedules(folder: Path, target: str) -> None:
     calls = []
     for number, function in enumerate(json.loads(graft("inspect", model, "--json"))["functions"]):
         sizes = {name: 37 + 132 * i for i, name in enumerate(function["dims"])}
-        leaves = {
+        leaves: dict[str, Any] = {
             leaf["path"]: random.integers(-2, 6, [sizes.get(x, x) for x in leaf["shape"]]).astype(
                 f"{leaf['dtype'][0]}{int(leaf['dtype'][1:]) // 8}"
             )

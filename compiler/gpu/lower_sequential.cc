@@ -1,5 +1,8 @@
 // Scans and scatters.
 #include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/gpu/lower.h"
@@ -23,7 +26,7 @@ DeviceForm LowerScan(const Kernel& kernel, const Dim& previous) {
   const auto found = std::ranges::find_if(lines, [&](const Loop& loop) {
     return Mentions(kernel.store_address - previous, loop.variable);
   });
-  const Loop steps = *found;
+  const Loop steps = std::move(*found);
   lines.erase(found);
   const Dim count = IterationCount(lines);
   if (IsTooSerial(steps.extent, count)) {

@@ -3,7 +3,6 @@
 #ifndef GRAFT_DEVICE_H_
 #define GRAFT_DEVICE_H_
 
-#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -39,7 +38,7 @@ typedef struct graft_device {
 
 /* Frees the device memory that calls through `device` took. It may then be used again. */
 static inline void graft_device_close(graft_device* device) {
-  while (device->uses != NULL) {
+  while (device->uses) {
     graft_device_use* use = device->uses;
     device->uses = use->next;
     use->close(use);
