@@ -32,9 +32,11 @@ bool Empty(const std::string& text) { return Moved(text).size() == 0; }
 
 
 def kind_of(entry):
-    text = Path(entry["file"]).read_text()
-    if not entry["file"].endswith(".cc") or "-fsanitize" in entry["command"]:
+    """Which precompiled header suits the file, if one does."""
+    has_other_flags = "-fsanitize" in entry["command"] or "-fPIC" in entry["command"]
+    if has_other_flags or not entry["file"].endswith(".cc"):
         return None
+    text = Path(entry["file"]).read_text()
     if "GTEST" in entry["command"] and ("gtest/" in text or "gmock/" in text):
         return "test"
     return "halide" if "HALIDE" in entry["command"] and "Halide" in text else "common"
