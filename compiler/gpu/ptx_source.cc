@@ -41,6 +41,8 @@ class KernelTranslator {
     function_->setConvergent();
     Annotate("kernel", 1);
     Annotate("maxntidx", code_.threads);
+    // Otherwise the assembler may spill a few registers to fit one more block on a processor.
+    Annotate("minctasm", 1);
     ir_.SetInsertPoint(NewBlock());
     for (const Array& array : code_.arrays) arrays_.push_back(Declare(array));
     for (const Instruction& instruction : code_.instructions) values_.push_back(Emit(instruction));
