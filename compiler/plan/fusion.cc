@@ -46,6 +46,11 @@ bool IsElementwise(const Op& op) {
           !IsComplex(op.result().dtype()) && !IsComplex(op.operands[0].dtype()));
 }
 
+bool IsSlice(Value value) {
+  while (value.DefinedBy<ReshapeOp>() != nullptr) value = value.op()->operands[0];
+  return value.DefinedBy<SliceOp>() != nullptr;
+}
+
 // How many simple ops it takes as long to compile.
 size_t SizeOf(const Op& op) {
   const bool rounds = IsNarrowFloat(op.result().dtype()) && IsElementwise(op);
@@ -200,9 +205,11 @@ class Fuser {
     Shape offsets = {offset};
     for (Value part : parts) offsets.push_back(offsets.back() + part.dim(axis) * strides[axis]);
     offsets.pop_back();
-    const bool are_alike = std::ranges::all_of(parts, [&](Value part) {
-      return part.shape() == parts[0].shape() && IsComputedElementwise(part);
-    });
+    const bool are_alike =
+        std::ranges::any_of(parts, [&](Value part) { return IsComputedElementwise(part); }) &&
+        std::ranges::all_of(parts, [&](Value part) {
+          return part.shape() == parts[0].shape() && (IsComputedElementwise(part) || IsSlice(part));
+        });
     if (are_alike && parts.size() <= kMostOutputs) return AddCopy(owner, parts, strides, offsets);
     for (size_t i = 0; i < parts.size(); ++i) {
       if (!WriteInPlace(owner, parts[i], strides, offsets[i]))

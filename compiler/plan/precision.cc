@@ -143,7 +143,8 @@ class IntegerMultiplier : public Rewriter {
     // Pairs of 16 bits do not make up for Winograd's savings, or for padding a few channels.
     constexpr int64_t kFewChannels = 8;
     return target_.has_byte_products ||
-           (!HasWinogradShape(op) && ProvablyLessEqual(kFewChannels, op.operands[0].dim(-1)));
+           (!(HasWinogradShape(op) && convolution->window[0].stride == 1) &&
+            ProvablyLessEqual(kFewChannels, op.operands[0].dim(-1)));
   }
 
   const Target& target_;

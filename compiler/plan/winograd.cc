@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
@@ -12,20 +13,22 @@ namespace graft {
 namespace {
 
 // The one-dimensional algorithm that gives `outputs` results of a 3-tap filter
-// from outputs + 2 products.
+// from as many products as it reads inputs.
 struct Algorithm {
   int outputs;
+  int stride;
   std::vector<std::array<double, 3>> filter_transform;
   Values (*transform_input)(const Values&);
   Values (*transform_output)(const Values&);
 
-  int points() const { return outputs + 2; }
+  int points() const { return (outputs - 1) * stride + 3; }
 };
 
 // Interpolates at 0, 1, -1 and infinity.
 Algorithm TwoOutputs() {
   return {
       2,
+      1,
       {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}},
       [](const Values& d) { return Values{d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]}; },
       [](const Values& m) { return Values{m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; }};
@@ -34,6 +37,7 @@ Algorithm TwoOutputs() {
 // Interpolates at 0, 1, -1, 2, -2 and infinity.
 Algorithm FourOutputs() {
   return {4,
+          1,
           {{1.0 / 4, 0, 0},
            {-1.0 / 6, -1.0 / 6, -1.0 / 6},
            {-1.0 / 6, 1.0 / 6, -1.0 / 6},
@@ -60,12 +64,26 @@ Algorithm FourOutputs() {
           }};
 }
 
+// The outer taps make a 2-tap filter over the even inputs, which Karatsuba's trick serves.
+Algorithm TwoStridedOutputs() {
+  return {2,
+          2,
+          {{1, 0, 0}, {0, 1, 0}, {1, 0, 1}, {0, 1, 0}, {0, 0, 1}},
+          [](const Values& d) { return Values{d[0] - d[2], d[1], d[2], d[3], d[4] - d[2]}; },
+          [](const Values& m) { return Values{m[0] + m[1] + m[2], m[2] + m[3] + m[4]}; }};
+}
+
 // Stores `planes` with a cache line between one and the next. A transform touches all of them at
 // once, and at a distance of a power of two they would evict each other.
 Value SpacedApart(Value planes) {
   constexpr int64_t kLineElements = 16;
   const Dim size = ElementCount(Shape(planes.shape().begin() + 1, planes.shape().end()));
-  if (Mod(size, 2 * kLineElements) != 0) return planes;
+  // The first-level cache repeats every 1,024 elements, and holds a few lines for each place.
+  constexpr int64_t kPeriod = 1024;
+  constexpr int64_t kLinesInPlace = 4;
+  const int64_t crowded =
+      std::bit_floor(static_cast<uint64_t>(2 * kPeriod * kLinesInPlace / planes.dim(0).constant()));
+  if (Mod(size, std::min(crowded, kPeriod)) != 0) return planes;
   const Value gaps = Full(planes.builder(), {planes.dtype(), {planes.dim(0), kLineElements}}, 0);
   const Value spaced = Concat({Reshape(planes, {planes.dim(0), size}), gaps}, 1);
   return Reshape(SliceAxis(spaced, 1, 0, size), planes.shape());
@@ -106,18 +124,19 @@ Value Convolve(const Algorithm& algorithm, const ConvolutionOp& convolution, Val
                Value filter, const Shape& result) {
   const int step = algorithm.outputs;
   const int side = algorithm.points();
+  const int advance = step * algorithm.stride;
   const Dim down = CeilDiv(result[1], step);
   const Dim across = CeilDiv(result[2], step);
   const Dim top = convolution.window[0].pad_low;
   const Dim left = convolution.window[1].pad_low;
-  const Value padded =
-      Pad(input, 0.0, {0, top, left, 0},
-          {0, down * step + 2 - top - input.dim(1), across * step + 2 - left - input.dim(2), 0});
+  const Value padded = Pad(input, 0.0, {0, top, left, 0},
+                           {0, (down - 1) * advance + side - top - input.dim(1),
+                            (across - 1) * advance + side - left - input.dim(2), 0});
   const Value patches = TransformSquare(
       side,
       [&](int y, int x) {
         return Slice(padded, {0, y, x, 0}, {result[0], down, across, input.dim(3)},
-                     {1, step, step, 1});
+                     {1, advance, advance, 1});
       },
       algorithm.transform_input);
   const Value products =
@@ -140,11 +159,15 @@ class WinogradRewriter : public Rewriter {
   Values Rewrite(const Op& op, const Values& operands) override {
     weights_.Consider(op);
     if (!IsEligible(op)) return Copy(op, operands);
-    const std::array algorithms = {TwoOutputs(), FourOutputs()};
-    const Algorithm& best = *std::ranges::min_element(
-        algorithms, {}, [&](const Algorithm& algorithm) { return Cycles(op, algorithm.outputs); });
+    const std::vector<Algorithm> algorithms = op.As<ConvolutionOp>()->window[0].stride == 1
+                                                  ? std::vector{TwoOutputs(), FourOutputs()}
+                                                  : std::vector{TwoStridedOutputs()};
+    const auto cycles = [&](const Algorithm& algorithm) {
+      return Cycles(op, algorithm.outputs, algorithm.points());
+    };
+    const Algorithm& best = *std::ranges::min_element(algorithms, {}, cycles);
     constexpr double kLeastGain = 1.15;
-    if (Cycles(op, best.outputs) * kLeastGain > Cycles(op, 1)) return Copy(op, operands);
+    if (cycles(best) * kLeastGain > Cycles(op, 1, 3)) return Copy(op, operands);
     return {Convolve(best, *op.As<ConvolutionOp>(), Convert(operands[0], DType::kF32),
                      Convert(operands[1], DType::kF32), op.result().shape())};
   }
@@ -156,8 +179,9 @@ class WinogradRewriter : public Rewriter {
            op.result().dtype() == DType::kF32 && weights_.Contains(op.operands[1]);
   }
 
-  // For tiles of `step` by `step` results; a step of 1 is the direct form.
-  double Cycles(const Op& op, int step) const {
+  // For tiles of `step` by `step` results from `side` by `side` inputs. A step of 1 is the direct
+  // form.
+  double Cycles(const Op& op, int step, int side) const {
     constexpr double kWeightBytesPerCycle = 4.5;
     constexpr double kCyclesPerTransformedVector = 5;
     const Value result = op.result();
@@ -167,7 +191,7 @@ class WinogradRewriter : public Rewriter {
         batch * size(CeilDiv(result.dim(1), step)) * size(CeilDiv(result.dim(2), step));
     const double inputs = size(op.operands[1].dim(2));
     const double outputs = size(result.dim(3));
-    const double points = (step + 2) * (step + 2);
+    const double points = side * side;
     const double weights = points * inputs * outputs;
     const double products =
         std::max(tiles * weights / (2 * lanes_), weights * 4 / kWeightBytesPerCycle);
@@ -190,8 +214,9 @@ bool HasWinogradShape(const Op& op) {
   constexpr int64_t kFewestChannels = 16;
   return filter.dim(0) == 3 && filter.dim(1) == 3 &&
          ProvablyLessEqual(kFewestChannels, Min(filter.dim(2), filter.dim(3))) &&
-         std::ranges::all_of(convolution->window, [](const WindowAxis& axis) {
-           return axis.stride == 1 && axis.dilation == 1;
+         std::ranges::all_of(convolution->window, [&](const WindowAxis& axis) {
+           return axis.stride <= 2 && axis.stride == convolution->window[0].stride &&
+                  axis.dilation == 1;
          });
 }
 

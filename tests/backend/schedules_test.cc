@@ -49,6 +49,8 @@ const std::vector<Case> kCases = {
        return max(add(convolution(x, w, pad_low=[1, 0], pad_high=[1, 2]), wb), 0) })"},
     {"small_winograd", R"((x: f32[1, 7, 7, 160], w: f32[3, 3, 160, 160]) {
        return convolution(x, w, pad_low=[1, 1], pad_high=[1, 1]) })"},
+    {"strided_winograd", R"((x: f32[1, 23, 20, 128], w: f32[3, 3, 128, 128]) {
+       return convolution(x, w, strides=[2, 2], pad_low=[1, 0], pad_high=[1, 1]) })"},
     {"dynamic_winograd", R"((x: f32[1, n, m, 64], w: f32[3, 3, 64, 64]) {
        return convolution(x, w, pad_low=[1, 1], pad_high=[1, 1]) })"},
     {"depthwise_edges",
