@@ -1,7 +1,7 @@
 graft_library(graft_object_file SOURCES object_file.cc PUBLIC graft_llvm graft_schedules)
 
 graft_library(graft_machine_code
-  SOURCES machine_code.cc
+  SOURCES machine_code.cc write_prefetch.cc
   PRIVATE graft_object_file Halide::Halide)
 
 graft_library(graft_codegen

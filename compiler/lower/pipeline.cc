@@ -127,7 +127,10 @@ class PipelineBuilder {
   void DefineStridedOutput(const std::vector<Prefetch>& prefetches = {}) {
     Scope scope(sources_, variables_);
     Exprs values = StoredOutputs(scope);
-    for (const Prefetch& prefetch : prefetches) values[0] = MarkPrefetch(values[0], prefetch);
+    for (size_t i = 0; i < prefetches.size(); ++i) {
+      Expr& carrier = values[i % values.size()];
+      carrier = MarkPrefetch(carrier, prefetches[i]);
+    }
     const int rank = static_cast<int>(axes_.size());
     Define(sources_.output(OuterVars(rank)), values);
     for (int i = 0; i < rank; ++i) {
@@ -271,6 +274,25 @@ class PipelineBuilder {
     return row;
   }
 
+  // A store to a line that another core has read waits for that core, unless it was asked ahead.
+  std::vector<Prefetch> PrefetchesForStores() const {
+    constexpr int64_t kManyElements = 16384;
+    constexpr int kBytesAhead = 512;
+    const int64_t count =
+        Estimate(ElementCount(kernel_.StoredType().shape)) * std::ssize(kernel_.outputs);
+    if (count < kManyElements || kernel_.loops.empty() || kernel_.loops.back().stride != 1)
+      return {};
+    const Expr address = Scope(sources_, variables_).Position(kernel_.StridedAddress());
+    std::vector<Prefetch> prefetches;
+    for (size_t i = 0; i < kernel_.outputs.size(); ++i) {
+      const int bytes = ByteSize(kernel_.nodes[kernel_.outputs[i]].dtype);
+      const std::string buffer =
+          sources_.output.name() + (kernel_.outputs.size() > 1 ? "." + std::to_string(i) : "");
+      prefetches.push_back({Prefetch::Kind::kWrite, buffer, address + kBytesAhead / bytes, bytes});
+    }
+    return prefetches;
+  }
+
   void BuildLoops() {
     LoopNest nest = {.output = sources_.output, .axes = axes_, .lanes = Lanes()};
     nest.instructions = InstructionCount(kernel_, kernel_.outputs);
@@ -282,7 +304,7 @@ class PipelineBuilder {
       const Fold& fold = nest.folds.emplace_back(BuildFold(reduction));
       Publish(reduction, fold.total(OuterVars(reduction.depth)));
     }
-    DefineStridedOutput();
+    DefineStridedOutput(PrefetchesForStores());
     ScheduleLoops(nest);
   }
 
