@@ -64,24 +64,6 @@ bool Mentions(const Dim& index, int variable) {
   return symbols.contains(IndexSymbol(variable));
 }
 
-std::vector<const Node*> NodesBehind(const Kernel& kernel, const std::vector<NodeId>& roots) {
-  std::vector<bool> is_needed(kernel.nodes.size());
-  for (NodeId root : roots) is_needed[root] = true;
-  std::set<std::string> symbols;
-  std::vector<const Node*> needed;
-  for (size_t id = kernel.nodes.size(); id-- > 0;) {
-    const Node& node = kernel.nodes[id];
-    if (!is_needed[id] && (node.kind != Kind::kClampedIndex ||
-                           !symbols.contains(IndexSymbol(static_cast<int>(node.number))))) {
-      continue;
-    }
-    for (NodeId operand : node.operands) is_needed[operand] = true;
-    node.index.CollectSymbols(symbols);
-    needed.push_back(&node);
-  }
-  return needed;
-}
-
 int64_t DenseLoads(const Kernel& kernel, const std::vector<NodeId>& roots, const Loop& loop) {
   return std::ranges::count_if(NodesBehind(kernel, roots), [&](const Node* node) {
     return node->kind == Kind::kLoad && StrideOf(node->index, loop.variable) == Dim(1);

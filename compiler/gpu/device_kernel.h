@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/gpu/scalars.h"
+#include "compiler/kernel/costs.h"
 #include "compiler/kernel/kernel.h"
 #include "schedules/gpu/code.h"
 
@@ -68,8 +69,6 @@ using Loops = std::vector<Loop>;
 Loops LoopRange(const Loops& loops, size_t start, size_t end);
 Dim IterationCount(const Loops& loops);
 bool Mentions(const Dim& index, int variable);
-// The nodes that `roots` need, not counting those inside reductions.
-std::vector<const Node*> NodesBehind(const Kernel& kernel, const std::vector<NodeId>& roots);
 // How many of the loads behind `roots` step through memory one element at a time with `loop`.
 int64_t DenseLoads(const Kernel& kernel, const std::vector<NodeId>& roots, const Loop& loop);
 

@@ -11,24 +11,6 @@ namespace {
 
 using Kind = Node::Kind;
 
-// The nodes that `roots` need, not counting those inside reductions.
-std::vector<const Node*> NodesBehind(const Kernel& kernel, const std::vector<NodeId>& roots) {
-  std::vector<bool> is_needed(kernel.nodes.size());
-  for (NodeId root : roots) is_needed[root] = true;
-  std::set<std::string> symbols;
-  std::vector<const Node*> needed;
-  for (NodeId id = static_cast<NodeId>(kernel.nodes.size()) - 1; id >= 0; --id) {
-    const Node& node = kernel.nodes[id];
-    const bool is_used_index = node.kind == Kind::kClampedIndex &&
-                               symbols.contains(IndexSymbol(static_cast<int>(node.number)));
-    if (!is_needed[id] && !is_used_index) continue;
-    needed.push_back(&node);
-    node.index.CollectSymbols(symbols);
-    for (NodeId operand : node.operands) is_needed[operand] = true;
-  }
-  return needed;
-}
-
 // A rough count.
 double InstructionsOf(const Node& node) {
   if (node.kind == Kind::kApply && InfoOf(static_cast<ScalarFn>(node.number)).expensive) return 24;
@@ -62,6 +44,23 @@ Dim Footprint(const Dim& index, const std::vector<Loop>& loops) {
 }
 
 }  // namespace
+
+std::vector<const Node*> NodesBehind(const Kernel& kernel, const std::vector<NodeId>& roots) {
+  std::vector<bool> is_needed(kernel.nodes.size());
+  for (NodeId root : roots) is_needed[root] = true;
+  std::set<std::string> symbols;
+  std::vector<const Node*> needed;
+  for (NodeId id = static_cast<NodeId>(kernel.nodes.size()) - 1; id >= 0; --id) {
+    const Node& node = kernel.nodes[id];
+    const bool is_used_index = node.kind == Kind::kClampedIndex &&
+                               symbols.contains(IndexSymbol(static_cast<int>(node.number)));
+    if (!is_needed[id] && !is_used_index) continue;
+    needed.push_back(&node);
+    node.index.CollectSymbols(symbols);
+    for (NodeId operand : node.operands) is_needed[operand] = true;
+  }
+  return needed;
+}
 
 double InstructionCount(const Kernel& kernel, const std::vector<NodeId>& roots) {
   double count = 1;

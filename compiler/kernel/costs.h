@@ -9,6 +9,9 @@
 
 namespace graft {
 
+// The nodes that `roots` need, latest first.
+std::vector<const Node*> NodesBehind(const Kernel& kernel, const std::vector<NodeId>& roots);
+
 double InstructionCount(const Kernel& kernel, const std::vector<NodeId>& roots);
 
 // The most instructions that must run one after another.
