@@ -17,7 +17,7 @@ graft_fuzzer(fuzz_tensorflow graft_tensorflow)
 graft_fuzzer(fuzz_graft_text graft_text)
 graft_fuzzer(fuzz_onnx graft_onnx)
 graft_fuzzer(fuzz_stablehlo graft_stablehlo)
-graft_fuzzer(fuzz_inputs graft_llvm graft_text)
+graft_fuzzer(fuzz_inputs graft_llvm graft_passes graft_text)
 if(GRAFT_FUZZ)
   # graft_emit would bring the whole back end with it.
   target_sources(fuzz_inputs PRIVATE "${PROJECT_SOURCE_DIR}/compiler/emit/descriptor.cc")
