@@ -79,6 +79,15 @@ Value PadWithoutCrops(const PadOp& pad, const Values& operands, const Shape& res
   return Slice(padded, starts, result, Extents(result.size(), 1));
 }
 
+// Kernels know no complex numbers, but simplifying turns a repeated one into a broadcast.
+Value BroadcastParts(const BroadcastOp& broadcast, Value source) {
+  const Value parts = Bitcast(source, RealPartType(source.dtype()));
+  const int last = static_cast<int>(broadcast.shape.size());
+  return Bitcast(
+      BroadcastInDim(parts, Joined(broadcast.shape, {2}), Joined(broadcast.axes, {last})),
+      source.dtype());
+}
+
 DType ProductType(DType result) {
   if (IsNarrowFloat(result)) return DType::kF32;
   // Sums of narrow integers wrap the same when they are cut down at the end.
@@ -88,6 +97,9 @@ DType ProductType(DType result) {
 class Legalizer : public Rewriter {
   Values Rewrite(const Op& op, const Values& operands) override {
     if (const auto* sort = op.As<SortOp>()) return ExpandSort(operands, sort->axis, op.regions[0]);
+    if (op.Is<BroadcastOp>() && IsComplex(op.result().dtype())) {
+      return {BroadcastParts(*op.As<BroadcastOp>(), operands[0])};
+    }
     if (const auto* pad = op.As<PadOp>()) {
       return {PadWithoutCrops(*pad, operands, op.result().shape())};
     }

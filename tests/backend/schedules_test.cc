@@ -139,6 +139,18 @@ TEST_P(Schedules, MatchTheEvaluator) {
 
 INSTANTIATE_TEST_SUITE_P(Targets, Schedules, ::testing::Values("host", "x86-64-v2", "wide"));
 
+TEST(ComplexResults, MayRepeatOneValueOrBeEmpty) {
+  const Module module = {{FunctionOf(R"((x: f64[n], empty: f64[0, 3], bits: f64[]) {
+    z = complex(f64[] 1.5, f64[] 2.5)
+    return (broadcast(z, shape=[3]), broadcast(z, shape=[n]), complex(f32[2, 3] 1, f32[2, 3] 1),
+            complex(empty, empty), bitcast(broadcast(bits, shape=[4]), to=c64)) })")}};
+  const Function& function = module.functions[0];
+  const std::vector<Tensor> arguments = ArgumentsFor(function, 2, 0);
+  const std::vector<Tensor> expected = OrDie(Evaluate(module, function, arguments));
+  const CompiledModule compiled = OrDie(CompiledModule::Compile(module, "host"));
+  EXPECT_EQ(OrDie(compiled.Call(function.name, arguments, expected)), expected);
+}
+
 // Each value is used twice, so a walk of the expression as a tree would never end.
 TEST(LongChains, CompileInReasonableTime) {
   std::string text =
