@@ -12,7 +12,6 @@ add_executable(graft
   reference.cc)
 target_link_libraries(graft PRIVATE
   CLI11::CLI11 graft_emit graft_eval graft_llvm graft_load graft_onnx graft_passes graft_program graft_text)
-target_sources(graft_onnx PRIVATE ../frontends/onnx/external_files.cc)
 
 # Optimizing CLI11 would triple this file's build time, and gain nothing.
 set_source_files_properties(options.cc PROPERTIES

@@ -18,7 +18,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 graft_library(graft_onnx
-  SOURCES "${schema}.cc" import.cc importer.cc model_file.cc ${importers}
+  SOURCES "${schema}.cc" external_files.cc import.cc importer.cc model_file.cc ${importers}
   PUBLIC graft_ir
   PRIVATE graft_eval graft_layers graft_numerics protobuf::libprotobuf)
 target_include_directories(graft_onnx SYSTEM PRIVATE "${PROJECT_BINARY_DIR}")
