@@ -68,11 +68,10 @@ absl::StatusOr<std::string> Compile(LLVMModuleRef module, const Target& target, 
                                     : HasLongFunction(module) ? LLVMCodeGenLevelNone
                                                               : LLVMCodeGenLevelLess;
   const bool is_wasm = target.arch == Target::Arch::kWasm32;
-  const auto machine =
-      Owned(LLVMCreateTargetMachine(backend, triple.c_str(), "", is_wasm ? "+bulk-memory" : "",
-                                    level, is_wasm ? LLVMRelocStatic : LLVMRelocPIC,
-                                    LLVMCodeModelSmall),
-            LLVMDisposeTargetMachine);
+  const auto machine = Owned(
+      LLVMCreateTargetMachine(backend, triple.c_str(), "", is_wasm ? "+bulk-memory" : "", level,
+                              is_wasm ? LLVMRelocStatic : LLVMRelocPIC, LLVMCodeModelSmall),
+      LLVMDisposeTargetMachine);
   LLVMSetTarget(module, triple.c_str());
   LLVMSetModuleDataLayout(
       module, Owned(LLVMCreateTargetDataLayout(machine.get()), LLVMDisposeTargetData).get());
@@ -107,9 +106,8 @@ absl::StatusOr<std::string> CompileToObject(LLVMModuleRef module, const Target& 
 
 absl::StatusOr<std::string> CompileIr(const std::string& ir, const Target& target) {
   // The parser takes alignments from the layout.
-  const char* layout = target.arch == Target::Arch::kWasm32
-                           ? "target datalayout = \"e-p:32:32-i64:64\"\n"
-                           : "";
+  const char* layout =
+      target.arch == Target::Arch::kWasm32 ? "target datalayout = \"e-p:32:32-i64:64\"\n" : "";
   return ParseAndCompile(layout + ir, target, /*is_kernel=*/false);
 }
 

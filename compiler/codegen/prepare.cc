@@ -26,22 +26,19 @@ absl::Status VerifyAfter(const char* pass, const Function& function) {
 }
 
 std::vector<Pass> CpuPasses(const Target& target) {
-  std::vector<Pass> passes = {
-      {"multiply-as-integers",
-       [&](const Function& function) { return MultiplyAsIntegers(function, target); }},
+  const std::vector<Pass> first = {
+      {"multiply-as-integers", [&](const Function& f) { return MultiplyAsIntegers(f, target); }},
       {"optimize", OptimizeFunction},
-{"hoist-products", HoistProducts},
+      {"hoist-products", HoistProducts},
   };
-  passes = Joined(passes, PrecisionPasses(target));
   // Simplifying would undo parts of these.
-  return Joined(
-      passes,
-      {
-          {"cheaper-math", UseCheaperMath},
-          {"split-attention", SplitAttentionByHead},
-{"winograd", [&](const Function& function) { return UseWinograd(function, target); }},
-          {"legalize", Legalize},
-      });
+  const std::vector<Pass> last = {
+      {"cheaper-math", UseCheaperMath},
+      {"split-attention", SplitAttentionByHead},
+      {"winograd", [&](const Function& f) { return UseWinograd(f, target); }},
+      {"legalize", Legalize},
+  };
+  return Joined(Joined(first, PrecisionPasses(target)), last);
 }
 
 }  // namespace

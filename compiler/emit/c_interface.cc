@@ -153,7 +153,9 @@ std::vector<int64_t> LeafOffsets(const graft_tree& tree, Mirror mirror, int poin
   return MirrorLayout(tree, mirror, pointer_bytes).offsets();
 }
 
-std::string CInterface::state_macro() const { return absl::AsciiStrToUpper(prefix) + "_STATE_SIZE"; }
+std::string CInterface::state_macro() const {
+  return absl::AsciiStrToUpper(prefix) + "_STATE_SIZE";
+}
 
 CInterface PlanInterface(const std::string& prefix, const Descriptors& descriptors,
                          const std::vector<CompiledFunction>& compiled) {

@@ -269,8 +269,10 @@ std::string Declarations(const CFunction& function) {
 std::string StateDeclarations(const CInterface& interface) {
   if (!interface.state) return "";
   std::string text =
-      "/* The functions share these variables, which live in context.state. That is 8-byte aligned\n"
-      " * memory of the size below, and starts as zeros. A call that fails leaves them unchanged.\n";
+      "/* The functions share these variables, which live in context.state. That is 8-byte "
+      "aligned\n"
+      " * memory of the size below, and starts as zeros. A call that fails leaves them "
+      "unchanged.\n";
   const graft_tree& variables = interface.state->descriptor->arguments();
   bool has_strings = false;
   for (const graft_leaf& leaf : std::span(variables.leaves, variables.leaf_count)) {
@@ -278,7 +280,8 @@ std::string StateDeclarations(const CInterface& interface) {
     has_strings |= leaf.dtype == GRAFT_STRING;
   }
   if (has_strings) {
-    text += " * After GRAFT_STATE_TOO_SMALL, copy it into context.state_needed bytes and call again.\n";
+    text +=
+        " * After GRAFT_STATE_TOO_SMALL, copy it into context.state_needed bytes and call again.\n";
   }
   return absl::StrCat(text, " */\n#define ", interface.state_macro(), " ", interface.state->size,
                       "\n\n");

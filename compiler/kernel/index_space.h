@@ -15,7 +15,9 @@ namespace graft {
 using Index = std::vector<Dim>;
 
 // The axes of a shape or an index from `start` up to `end`.
-inline Shape AxesOf(const Shape& shape, size_t start, size_t end) { return {shape.data() + start, shape.data() + end}; }
+inline Shape AxesOf(const Shape& shape, size_t start, size_t end) {
+  return {shape.data() + start, shape.data() + end};
+}
 
 // The row-major strides of `shape`.
 Shape StridesOf(const Shape& shape);

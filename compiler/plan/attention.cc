@@ -29,7 +29,8 @@ std::optional<std::vector<HeadAxes>> OperandAxes(const Op& op, const HeadAxes& a
   if (op.Is<ElementwiseOp, ConvertOp>()) return std::vector(op.operands.size(), axes);
   if (const auto* broadcast = op.As<BroadcastOp>()) {
     return {{map([&](int axis) {
-      const auto from = static_cast<int>(std::ranges::find(broadcast->axes, axis) - broadcast->axes.begin());
+      const auto from =
+          static_cast<int>(std::ranges::find(broadcast->axes, axis) - broadcast->axes.begin());
       return op.operands[0].rank() == from || op.operands[0].dim(from) == 1 ? -1 : from;
     })}};
   }
@@ -39,7 +40,8 @@ std::optional<std::vector<HeadAxes>> OperandAxes(const Op& op, const HeadAxes& a
   }
   const auto* dot = op.As<DotOp>();
   if (dot == nullptr || std::ranges::max(axes) >= std::ssize(dot->lhs_batch)) return std::nullopt;
-  return {{map([&](int axis) { return dot->lhs_batch[axis]; }), map([&](int axis) { return dot->rhs_batch[axis]; })}};
+  return {{map([&](int axis) { return dot->lhs_batch[axis]; }),
+           map([&](int axis) { return dot->rhs_batch[axis]; })}};
 }
 
 // The ops from the scores to the second product, by their results.
@@ -68,7 +70,8 @@ class HeadSplitter : public Rewriter {
     const auto* dot = last.As<DotOp>();
     if (dot == nullptr || dot->lhs_batch.empty() || !IsLarge(last.operands[0])) return std::nullopt;
     const Dim heads = ElementCount(Pick(last.operands[0].shape(), dot->lhs_batch));
-    if (heads == 1 || !ProvablyLessEqual(heads * kFewestScoresInHead, ElementCount(last.operands[0].shape()))) {
+    if (heads == 1 ||
+        !ProvablyLessEqual(heads * kFewestScoresInHead, ElementCount(last.operands[0].shape()))) {
       return std::nullopt;
     }
     Attention members = {{last.result(), AllAxes(static_cast<int>(dot->lhs_batch.size()))}};
@@ -78,7 +81,9 @@ class HeadSplitter : public Rewriter {
     while (!pending.empty() && members.size() < kMostOps) {
       const auto entry = pending.extract(std::prev(pending.end()));
       const Op* op = entry.key().op();
-      if (op == nullptr || (uses[entry.key()] != use_counts_[entry.key().id()] && !op->Is<BroadcastOp>())) continue;
+      if (op == nullptr ||
+          (uses[entry.key()] != use_counts_[entry.key().id()] && !op->Is<BroadcastOp>()))
+        continue;
       const auto operand_axes = OperandAxes(*op, entry.mapped());
       if (!operand_axes) continue;
       members[entry.key()] = entry.mapped();
@@ -98,15 +103,16 @@ class HeadSplitter : public Rewriter {
     if (found == found_.end()) return Copy(op, operands);
     const Axes& batch = found->second.at(op.result());
     const Shape counts = Pick(op.result().shape(), batch);
-    return For(DimValue(builder(), ElementCount(counts), DType::kI32), {Full(builder(), op.result().type(), 0)},
-               [&](Value head, const Values& state) {
+    return For(DimValue(builder(), ElementCount(counts), DType::kI32),
+               {Full(builder(), op.result().type(), 0)}, [&](Value head, const Values& state) {
                  Values position(counts.size());
                  for (size_t i = counts.size(); i-- > 0;) {
                    const Value count = DimValue(builder(), counts[i], DType::kI32);
                    position[i] = Binary(ScalarFn::kRem, head, count);
                    head = head / count;
                  }
-                 return Values{DynamicUpdateSlice(state[0], batch, position, OneHead(found->second, position))};
+                 return Values{DynamicUpdateSlice(state[0], batch, position,
+                                                  OneHead(found->second, position))};
                });
   }
 
@@ -123,7 +129,8 @@ class HeadSplitter : public Rewriter {
         operands.push_back(part);
       }
       Primitive primitive = op.primitive;
-      if (auto* broadcast = std::get_if<BroadcastOp>(&primitive)) broadcast->shape = HeadShape(value, axes);
+      if (auto* broadcast = std::get_if<BroadcastOp>(&primitive))
+        broadcast->shape = HeadShape(value, axes);
       parts[{value, axes}] = builder().Create(primitive, operands, RewriteRegions(op)).front();
     }
     return parts.at(*attention.rbegin());

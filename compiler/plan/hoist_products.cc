@@ -35,7 +35,8 @@ std::optional<Dim> StepCount(const Op& loop, Value condition, int depth = 0) {
   if (std::ranges::count(loop.regions[0].parameters, counter) == 0) return std::nullopt;
   const Block& body = loop.regions[1];
   const Value next = body.results[counter.index()];
-  const bool counts = AsDim(loop.operands[counter.index()]) == Dim(0) && Applies(next, ScalarFn::kAdd) &&
+  const bool counts = AsDim(loop.operands[counter.index()]) == Dim(0) &&
+                      Applies(next, ScalarFn::kAdd) &&
                       next.op()->operands[0] == body.parameters[counter.index()] &&
                       AsDim(next.op()->operands[1]) == Dim(1);
   return counts ? AsDim(condition.op()->operands[1]) : std::nullopt;
@@ -45,7 +46,8 @@ std::optional<Dim> StepCount(const Op& loop, Value condition, int depth = 0) {
 const Op* SliceBehind(Value value) {
   if (value.DefinedBy<ReshapeOp>() != nullptr) value = value.op()->operands[0];
   const auto* gather = value.DefinedBy<GatherOp>();
-  if (gather == nullptr || gather->axes.size() != 1 || value.op()->operands[1].rank() != 0) return nullptr;
+  if (gather == nullptr || gather->axes.size() != 1 || value.op()->operands[1].rank() != 0)
+    return nullptr;
   Shape sizes = value.op()->operands[0].shape();
   sizes[gather->axes[0]] = 1;
   return gather->sizes == sizes ? value.op() : nullptr;
@@ -68,7 +70,8 @@ class ProductHoister : public Rewriter {
     const Value first_inside = std::min(loop.regions[0].parameters[0], body.parameters[0]);
     for (const Op* op : body.ops) {
       const auto* dot = op->As<DotOp>();
-      const Op* slice = dot != nullptr && dot->lhs_batch.empty() ? SliceBehind(op->operands[0]) : nullptr;
+      const Op* slice =
+          dot != nullptr && dot->lhs_batch.empty() ? SliceBehind(op->operands[0]) : nullptr;
       if (slice == nullptr) continue;
       const int axis = slice->As<GatherOp>()->axes[0];
       const Dim count = slice->operands[0].dim(axis);
@@ -81,7 +84,8 @@ class ProductHoister : public Rewriter {
       DotOp widened = *dot;
       for (int& contracted : widened.lhs_contracting) ++contracted;
       all_steps_[op] = builder().CreateOne(
-          widened, {Reshape(MoveAxis(slices, axis, 0), Joined({count}, op->operands[0].shape())), matrix});
+          widened,
+          {Reshape(MoveAxis(slices, axis, 0), Joined({count}, op->operands[0].shape())), matrix});
     }
     builder().set_origin(loop.origin);
   }
@@ -90,7 +94,9 @@ class ProductHoister : public Rewriter {
   Value Invariant(Value value, Value first_inside, int ops_left = 4) {
     if (value < first_inside) return Mapped(value);
     const Op* op = value.op();
-    if (op == nullptr || ops_left == 0 || !op->Is<ConstantOp, ReshapeOp, TransposeOp, SliceOp, ConvertOp>()) return {};
+    if (op == nullptr || ops_left == 0 ||
+        !op->Is<ConstantOp, ReshapeOp, TransposeOp, SliceOp, ConvertOp>())
+      return {};
     if (op->operands.empty()) return builder().CreateOne(op->primitive, {});
     const Value operand = Invariant(op->operands[0], first_inside, ops_left - 1);
     return operand ? builder().CreateOne(op->primitive, {operand}) : Value();

@@ -86,7 +86,8 @@ PanelWidths WidthsFor(const ProductSizes& sizes, Tile tile) {
   constexpr int kLineElements = 16;
   const bool is_memory_bound = tile.streams_weights && ProvablyLessEqual(sizes.rows, tile.rows) &&
                                Estimate(sizes.depth * sizes.columns) > kBeyondCache;
-  return {tile.columns, is_memory_bound && tile.columns % kLineElements == 0 ? kLineElements : tile.columns};
+  return {tile.columns,
+          is_memory_bound && tile.columns % kLineElements == 0 ? kLineElements : tile.columns};
 }
 
 class Packer : public Rewriter {

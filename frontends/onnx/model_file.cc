@@ -239,7 +239,8 @@ absl::StatusOr<Tensor> ModelFile::Read(const proto::Tensor& tensor) {
     if (ElementCount(type.shape) != tensor.strings_size()) {
       return Invalid(type.ToString(), " has ", tensor.strings_size(), " strings of data");
     }
-    return Tensor::FromStrings(extents, std::vector(tensor.strings().begin(), tensor.strings().end()));
+    return Tensor::FromStrings(extents,
+                               std::vector(tensor.strings().begin(), tensor.strings().end()));
   }
   const int bits = dtype == DType::kBool ? 8 : BitWidth(dtype);
   const uint64_t size = (ElementCount(type.shape).constant() * bits + 7) / 8;

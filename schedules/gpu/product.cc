@@ -22,7 +22,8 @@ double Cycles(const ProductShape& shape, const ProductPlan& plan) {
   const int64_t blocks = shape.batches * Parts(shape.rows, plan.tile.rows) *
                          Parts(shape.columns, plan.tile.columns) * plan.splits;
   constexpr int kInstructionsPerFetch = 10;
-  const int instructions = kDepthStep * (rows * columns + rows + columns) + kInstructionsPerFetch * (rows + columns);
+  const int instructions =
+      kDepthStep * (rows * columns + rows + columns) + kInstructionsPerFetch * (rows + columns);
   const double step = 2.0 * instructions * static_cast<double>(Parts(blocks, kProcessors));
   const auto steps = static_cast<double>(Parts(Parts(shape.depth, kDepthStep), plan.splits));
   const double partial_sums = static_cast<double>(blocks) * plan.tile.rows * plan.tile.columns;

@@ -73,7 +73,8 @@ function f(x: string[9]) {
 
 TEST(Strings, MoveAndCompare) {
   EXPECT_EQ(Outcome(R"(s = pad(string[2] ["a", "a\0"], string[] "b", low=[1])
-                       return (gather(s, n, axes=[0]), not_equal(s, string[] "a")))", 2),
+                       return (gather(s, n, axes=[0]), not_equal(s, string[] "a")))",
+                    2),
             "string[1] \"a\\000\"\nbool[3] true false true\n");
 }
 
@@ -107,27 +108,32 @@ TEST(Datasets, Reduce) {
       "x, y = reduce_dataset(range(0, n), 1, 3) (x, y) { yield add(x, y) } return (x, y)";
   EXPECT_EQ(Outcome(misfit, 0), Values("i64[] 1, i64[] 3"));
   EXPECT_THAT(Outcome(misfit, 1), HasSubstr("state"));
-  EXPECT_THAT(Outcome("return reduce_dataset(range(0, 5, n), 0) (s) { yield s }"), HasSubstr("step"));
+  EXPECT_THAT(Outcome("return reduce_dataset(range(0, 5, n), 0) (s) { yield s }"),
+              HasSubstr("step"));
 }
 
 TEST(Datasets, Transform) {
   // Writes the elements of `d` as decimal digits.
   const auto digits = [](const std::string& d) {
-    return Outcome("d = " + d + " return reduce_dataset(d, 0) (s, x) { yield add(mul(s, 10), x) }", 5);
+    return Outcome("d = " + d + " return reduce_dataset(d, 0) (s, x) { yield add(mul(s, 10), x) }",
+                   5);
   };
   const std::pair<std::string, std::string> cases[] = {
       {"map(range(n)) (x) { yield add(x, n) }", "56789"},
       {"filter(range(9, 0, -2)) (x) { yield not_equal(x, n) }", "9731"},
       {"take_while(range(1, 9)) (x) { yield less(x, n) }", "1234"},
       {"take(skip(repeat(range(1, 4)), 1), n)", "23123"},
-      {"cache(prefetch(concatenate(from_tensors(n), from_tensor_slices(i64[2] [7, 8])), 2))", "578"},
-      {"map(zip(enumerate(range(2, 9), 1), range(3))) (i, x, y) { yield add(add(i, x), y) }", "369"},
+      {"cache(prefetch(concatenate(from_tensors(n), from_tensor_slices(i64[2] [7, 8])), 2))",
+       "578"},
+      {"map(zip(enumerate(range(2, 9), 1), range(3))) (i, x, y) { yield add(add(i, x), y) }",
+       "369"},
       {"scan_dataset(range(1, 4), 0) (s, x) { yield add(s, x), add(s, n) }", "568"},
       {"map(batch(range(n), 2)) (b) { yield reduce(add(b, b), with=add) }", "308"},
       {"unbatch(batch(range(1, 8), 3, drop_remainder=true))", "123456"},
       {"map(range(1, 4)) (k) { yield reduce_dataset(range(k), 0) (s) { yield add(s, k) } }", "149"},
       {R"(map(range(1, 3)) (k) { bind_dim(k, symbol=m) yield reduce(i64[m] 2, with=add) }
-          d = concatenate(d, d))", "2424"},
+          d = concatenate(d, d))",
+       "2424"},
   };
   for (const auto& [pipeline, expected] : cases) {
     EXPECT_EQ(digits(pipeline), Values("i64[] " + expected)) << pipeline;
@@ -167,7 +173,8 @@ TEST(Handles, MistakesAreExplained) {
       {"return n } variable v = i32[k] 0 {", "needs a fixed shape"},
       {"return n } variable v = i8[] 0 variable v = i8[] 0 {", "another variable"},
       {"return n } variable v = i8[] 0 function g() { @v = 1 return none", "is i8[], not i32[]"},
-      {"return n } variable v = i32[] 0 function g() { case(0) { @v = 1 yield }", "inside a region"},
+      {"return n } variable v = i32[] 0 function g() { case(0) { @v = 1 yield }",
+       "inside a region"},
       {"return string[] 3", "a string in double quotes"},
       {R"(return string[1] base64 "AAAAAAAAAAA=")", "expected '['"},
       {R"(return less(string[] "a", string[] "b"))", "does not take string"},
