@@ -9,9 +9,13 @@ from typing import Any
 import models
 import numpy as np
 import peers
-from row import PeerMaker, Row
+from row import Peer, PeerMaker, Row
 
-PEERS = {"onnxruntime": peers.OnnxRuntime, "openvino": peers.OpenVino, "iree": peers.Iree}
+PEERS: dict[str, Callable[[peers.Problem, int, Sequence[np.ndarray]], Peer]] = {
+    "onnxruntime": peers.OnnxRuntime,
+    "openvino": peers.OpenVino,
+    "iree": peers.Iree,
+}
 
 
 def onnx_runtime(model: Path, threads: int) -> Callable[[Sequence[np.ndarray]], list[Any]]:
